@@ -1,0 +1,1 @@
+//! A lock-free, in-memory store of Redis-style sorted sets.
