@@ -1,1 +1,88 @@
 //! A lock-free, in-memory store of Redis-style sorted sets.
+//!
+//! Any number of ZSCAN cursors run beside writers, neither waits for the
+//! other, and every member that is present throughout a scan comes back
+//! exactly once.
+//!
+//! # Usage
+//!
+//! [`Store`] has all the commands, under the names of the `redis` crate.
+//!
+//! ```
+//! use zstore::{Cursor, ScanOptions, Store};
+//!
+//! let store = Store::new(); // Clone + Send + Sync
+//! store.zadd("board", "John", 12.0)?;
+//! store.zincr("board", "Jeremy", 15.0)?;
+//! assert_eq!(store.zrevrank("board", "John"), Some(1));
+//!
+//! let options = ScanOptions::new().count(100).pattern("J*");
+//! let mut cursor = Cursor::START;
+//! loop {
+//!     let page = store.zscan("board", cursor, &options);
+//!     for (member, score) in page.iter() {
+//!         println!("{} {score}", member.escape_ascii());
+//!     }
+//!     match page.next_cursor() {
+//!         Some(next) => cursor = next,
+//!         None => break,
+//!     }
+//! }
+//! # Ok::<(), zstore::Error>(())
+//! ```
+//!
+//! Keys and members are arbitrary bytes. Members are ordered by score, then
+//! bytewise. A key exists while it has members. Reads and removals never fail.
+//!
+//! # Consistency
+//!
+//! Every command and [transaction](Store::transaction) is linearizable, and
+//! one that fails changes nothing. Scan pages, [`keys`](Store::keys),
+//! [`dbsize`](Store::dbsize) and [`randomkey`](Store::randomkey) need not be
+//! one instant's view. For several reads of one instant, take a [`Snapshot`].
+//!
+//! # Progress
+//!
+//! | Operations | May wait for |
+//! |---|---|
+//! | ZSCAN, ZSCORE, ZMSCORE, ZCARD, SCAN, EXISTS of one key | nothing: lock-free |
+//! | Single-member ZADD, ZINCRBY and ZREM; creating or deleting one key | only a reservation of that key |
+//! | Rank, range and count reads | that set's *order lock*, held for bounded steps |
+//! | Multi-member writes, pops, range removals | the same; they reserve the key if they are large or keep losing races |
+//! | Transactions and multi-key commands | they *reserve* their keys, in one global order |
+//!
+//! Lock-free means that an operation completes even if other threads are
+//! frozen at any step. The allocator and `parking_lot`'s wake-up queue are
+//! outside that claim, and a frozen thread delays the freeing of memory.
+#![warn(missing_docs)]
+
+mod clock;
+mod error;
+mod keyspace;
+mod member;
+mod members;
+mod order;
+mod parallel;
+mod pattern;
+mod position;
+mod reclaim;
+mod set;
+mod store;
+mod sync;
+mod table;
+mod tuning;
+
+pub use clock::ManualClock;
+pub use error::{Error, MAX_KEY_LEN, MAX_MEMBER_LEN, MAX_SAMPLE, MAX_SAMPLE_BYTES, MAX_SET_LEN, Result};
+pub use member::Member;
+pub use members::{Members, MembersIter};
+pub use pattern::Pattern;
+pub use reclaim::reclaim;
+pub use set::{Encoding, PackedLimits};
+pub use store::{
+    AddIf, Added, Aggregate, Cursor, Direct, End, ExpireIf, Expiry, Interval, KeyPage, LexBound, LexRange, Mode, Page,
+    PopFuture, Popped, PositionRange, Query, RankRange, Reserved, Scan, ScanOptions, ScoreRange, Snapshot,
+    SnapshotIter, Sources, Store, Transaction, Watch,
+};
+#[cfg(zstore_hooks)]
+pub use sync::hooks;

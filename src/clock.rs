@@ -1,0 +1,112 @@
+//! Time, in the whole milliseconds that deadlines are kept in.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::sync::AtomicU64;
+use crate::sync::Ordering::SeqCst;
+
+/// Milliseconds since the Unix epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Millis(pub u64);
+
+impl Millis {
+    /// The deadline of a key that does not expire.
+    pub const NEVER: Millis = Millis(u64::MAX);
+    /// Later times are clamped to this one, which is also Redis's limit.
+    const LATEST: u64 = i64::MAX as u64;
+
+    #[inline]
+    pub fn plus(self, duration: Duration) -> Millis {
+        Millis((u128::from(self.0) + duration.as_millis()).min(Self::LATEST.into()) as u64)
+    }
+
+    /// `None` for [`Millis::NEVER`].
+    #[inline]
+    pub fn to_deadline(self) -> Option<SystemTime> {
+        (self != Millis::NEVER).then(|| self.into())
+    }
+}
+
+impl From<SystemTime> for Millis {
+    #[inline]
+    fn from(time: SystemTime) -> Self {
+        Millis(0).plus(time.duration_since(UNIX_EPOCH).unwrap_or_default())
+    }
+}
+
+impl From<Millis> for SystemTime {
+    #[inline]
+    fn from(time: Millis) -> Self {
+        UNIX_EPOCH + Duration::from_millis(time.0)
+    }
+}
+
+/// A clock that moves only when told to, for testing expiry.
+///
+/// It governs deadlines. The timeouts of blocking pops always use real time.
+///
+/// ```
+/// use std::time::{Duration, SystemTime};
+/// use zstore::{ManualClock, Store};
+///
+/// let clock = ManualClock::new(SystemTime::now());
+/// let store = Store::with_clock(clock.clone());
+/// store.zadd("session", "token", 0.0)?;
+/// store.expire("session", Duration::from_secs(60));
+/// clock.advance(Duration::from_secs(60));
+/// assert!(!store.exists("session"));
+/// # Ok::<(), zstore::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct ManualClock(Arc<AtomicU64>);
+
+// SeqCst throughout: like real time, every thread sees one order of readings.
+impl ManualClock {
+    /// A clock that stands at `start`, rounded down to a millisecond.
+    pub fn new(start: SystemTime) -> Self {
+        ManualClock(Arc::new(AtomicU64::new(Millis::from(start).0)))
+    }
+
+    /// Moves this clock and its clones forward by the whole milliseconds in `duration`.
+    pub fn advance(&self, duration: Duration) {
+        let _ = self.0.fetch_update(SeqCst, SeqCst, |now| Some(Millis(now).plus(duration).0));
+    }
+
+    /// The time that the clock stands at.
+    pub fn now(&self) -> SystemTime {
+        self.millis().into()
+    }
+
+    fn millis(&self) -> Millis {
+        Millis(self.0.load(SeqCst))
+    }
+}
+
+impl fmt::Debug for ManualClock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ManualClock").field(&self.now()).finish()
+    }
+}
+
+/// Not a trait, because the clock is read while pinned, where no user code may run.
+pub enum Clock {
+    System,
+    Manual(ManualClock),
+}
+
+impl Clock {
+    #[inline]
+    pub fn now(&self) -> Millis {
+        match self {
+            Clock::System => SystemTime::now().into(),
+            Clock::Manual(clock) => clock.millis(),
+        }
+    }
+
+    #[inline]
+    pub fn has_reached(&self, deadline: Millis) -> bool {
+        deadline != Millis::NEVER && deadline <= self.now()
+    }
+}

@@ -1,0 +1,91 @@
+//! A transaction's private version of one key.
+#![allow(unsafe_code)]
+
+use crate::clock::Millis;
+use crate::order::Change;
+use crate::set::{Content, Effect, Forms, Frozen, Leftovers, Meta, NewState, Packed, Staged, State, View};
+
+pub struct Draft {
+    body: Body,
+    pub deadline: Millis,
+}
+
+enum Body {
+    Empty,
+    Packed(Packed),
+    Indexed(Box<Staged>),
+}
+
+impl Default for Draft {
+    fn default() -> Self {
+        Draft { body: Body::Empty, deadline: Millis::NEVER }
+    }
+}
+
+impl Draft {
+    /// # Safety
+    /// `state` stays its key's reserved state for as long as the draft lives.
+    pub unsafe fn of(state: State<'_>) -> Self {
+        let body = match state.commit() {
+            // SAFETY: the caller's promise.
+            Some(commit) => Body::Indexed(Box::new(unsafe { Staged::on(commit) })),
+            None => state.packed().filter(|_| !state.is_empty()).map_or(Body::Empty, Body::Packed),
+        };
+        Draft { body, deadline: state.meta().deadline }
+    }
+
+    pub fn new(content: Content, deadline: Millis) -> Self {
+        match content {
+            Content::Packed(packed) if packed.view().len() == 0 => Draft::default(),
+            Content::Packed(packed) => Draft { body: Body::Packed(packed), deadline },
+            Content::Indexed(set) => Draft { body: Body::Indexed(Box::new(Staged::owning(set))), deadline },
+        }
+    }
+
+    #[inline]
+    pub fn view(&self) -> View<'_> {
+        match &self.body {
+            Body::Empty => View::missing(),
+            Body::Packed(packed) => View::of_packed(packed, self.deadline),
+            Body::Indexed(staged) => staged.view(self.deadline),
+        }
+    }
+
+    pub fn freeze(&self) -> Frozen {
+        match &self.body {
+            Body::Empty => Frozen::missing(),
+            Body::Packed(packed) => Frozen::of_packed(Some(packed.clone()), self.deadline),
+            Body::Indexed(staged) => staged.freeze(self.deadline),
+        }
+    }
+
+    /// Carries out a command's `effect`, or its `changes`, which leave `len` members.
+    pub fn apply(&mut self, effect: Option<Effect>, changes: &[Change], len: usize, forms: Forms<'_>) {
+        match (effect, &mut self.body) {
+            (Some(Effect::SetDeadline(deadline)), _) => self.deadline = deadline,
+            (Some(Effect::Delete), _) => *self = Draft::default(),
+            (None, _) if len == 0 => *self = Draft::default(),
+            (None, Body::Indexed(staged)) => staged.apply(changes),
+            (None, _) => {
+                *self = Draft::new(forms.apply_to_packed(&self.view(), Meta::INITIAL, changes, len), self.deadline);
+            }
+        }
+    }
+
+    /// Prepares the draft for becoming another key's.
+    pub fn mark_moved(&mut self) {
+        if let Body::Indexed(staged) = &mut self.body {
+            staged.mark_moved();
+        }
+    }
+
+    /// The state that succeeds one with `previous` as its meta.
+    pub fn finish(self, previous: Meta, forms: Forms<'_>) -> (NewState<'static>, Option<Leftovers>) {
+        let meta = previous.next(self.deadline);
+        match self.body {
+            Body::Empty => (NewState::empty(meta), None),
+            Body::Packed(packed) => (packed.with_meta(meta).into(), None),
+            Body::Indexed(staged) => staged.finish(meta, forms),
+        }
+    }
+}

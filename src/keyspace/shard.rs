@@ -1,0 +1,233 @@
+//! The keyspace proper: shards of a table from key to cell.
+//!
+//! A shard's head orders insertions and removals as a set's head orders its
+//! writes: the CAS is the moment of effect, and whoever comes next finishes
+//! installing it.
+#![allow(unsafe_code)]
+
+use std::ops::RangeInclusive;
+use std::ptr::{self, NonNull};
+
+use crossbeam_utils::CachePadded;
+
+use super::cell::Cell;
+use crate::Member;
+use crate::clock::Millis;
+use crate::position::{Position, Positions, Span};
+use crate::reclaim::{Garbage, Guard};
+use crate::set::{NewState, State};
+use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
+use crate::sync::statistic::AtomicIsize;
+use crate::sync::{AtomicPtr, AtomicU64, fence};
+use crate::table::{Edit, Installation, Table, Walked};
+use crate::tuning::SHARD_BITS;
+
+/// All keys between two FLUSHALLs.
+pub struct Keyspace {
+    pub generation: u64,
+    pub shards: [CachePadded<Shard>; 1 << SHARD_BITS],
+}
+
+impl Keyspace {
+    pub fn new(generation: u64, positions: &Positions) -> Box<Self> {
+        let shard = |index: usize| {
+            let first = Position::containing((index as u64) << (64 - SHARD_BITS));
+            CachePadded::new(Shard::new(Span::around(first, SHARD_BITS), positions))
+        };
+        Box::new(Keyspace { generation, shards: std::array::from_fn(shard) })
+    }
+
+    #[inline]
+    pub fn shard(&self, position: Position) -> &Shard {
+        &self.shards[position.bits(0, SHARD_BITS)]
+    }
+
+    /// Where `key` belongs.
+    #[inline]
+    pub fn place<'g>(&'g self, key: &'g [u8], positions: &Positions) -> Place<'g> {
+        let position = positions.of(key);
+        Place { shard: self.shard(position), position, key }
+    }
+}
+
+pub struct Shard {
+    head: AtomicPtr<Installation>,
+    table: Table,
+    pub span: Span,
+    /// Keys with members, and those of them with a deadline. Each trails its writes by a moment.
+    pub live: AtomicIsize,
+    pub expiring: AtomicIsize,
+    /// No later than any deadline in the shard, except during a sweep.
+    pub earliest: AtomicU64,
+}
+
+/// A key and its shard.
+#[derive(Clone, Copy)]
+pub struct Place<'g> {
+    position: Position,
+    pub shard: &'g Shard,
+    pub key: &'g [u8],
+}
+
+fn cell_at(value: u64) -> *mut Cell {
+    ptr::with_exposed_provenance_mut(value as usize)
+}
+
+impl Shard {
+    fn new(span: Span, positions: &Positions) -> Self {
+        Shard {
+            head: AtomicPtr::new(Box::into_raw(Box::new(Installation::done()))),
+            table: Table::new(span, positions, std::iter::empty()),
+            span,
+            live: AtomicIsize::new(0),
+            expiring: AtomicIsize::new(0),
+            earliest: AtomicU64::new(Millis::NEVER.0),
+        }
+    }
+
+    /// The head, installed.
+    #[inline]
+    fn settle(&self, guard: &Guard) -> *mut Installation {
+        // Acquire pairs with the exchange in `Place::edit`.
+        let head = self.head.load(Acquire);
+        // SAFETY: a head is committed, and is retired only after it has been replaced.
+        unsafe {
+            if !(*head).is_done() {
+                Self::help(head, guard);
+            }
+        }
+        head
+    }
+
+    /// # Safety
+    /// `head` has been committed, and was read under `guard`.
+    #[inline(never)]
+    unsafe fn help(head: *mut Installation, guard: &Guard) {
+        // SAFETY: the caller's promise.
+        unsafe { (*head).finish(guard, || unreachable!("a shard is never changed in place")) }
+    }
+
+    /// Visits about `count` cells in `range`, dead and empty ones included.
+    pub fn walk<'g>(
+        &'g self,
+        range: RangeInclusive<Position>,
+        count: usize,
+        guard: &'g Guard,
+        mut visit: impl FnMut(Place<'g>, &'g Cell),
+    ) -> Walked {
+        self.settle(guard);
+        self.table.walk(range, count, 0, |bucket, range| {
+            // SAFETY: as in `Place::find`.
+            let cell = |index| unsafe { &*cell_at(bucket.value(index)) };
+            range.clone().for_each(|index| crate::sync::prefetch(cell(index)));
+            for index in range {
+                let position = bucket.position(index, self.table.positions());
+                visit(Place { position, shard: self, key: bucket.key(index) }, cell(index));
+            }
+        })
+    }
+
+    /// Keeps the counts and the earliest deadline up with a key that went from `old` to `new`.
+    #[inline]
+    pub fn note(&self, old: Option<State<'_>>, new: State<'_>) {
+        let growth = isize::from(!new.is_empty()) - isize::from(old.is_some_and(|old| !old.is_empty()));
+        if growth != 0 {
+            self.live.fetch_add(growth, Relaxed);
+        }
+        let (was, is) = (old.map_or(Millis::NEVER, |old| old.meta().deadline), new.meta().deadline);
+        if (was == Millis::NEVER) != (is == Millis::NEVER) {
+            self.expiring.fetch_add(if is == Millis::NEVER { -1 } else { 1 }, Relaxed);
+        }
+        if is < was {
+            // Pairs with the fence of a sweep: it sees the new deadline, or we see `earliest` reset.
+            fence(SeqCst);
+            self.lower_earliest(is);
+        }
+    }
+
+    /// A low estimate of the store's size, given that one of its keys has `members` members.
+    #[inline]
+    pub fn estimate_store_bytes(&self, members: usize) -> usize {
+        ((self.live.load(Relaxed).max(0) as usize) << SHARD_BITS) * 128 + members * 56
+    }
+
+    pub fn lower_earliest(&self, deadline: Millis) {
+        if deadline.0 < self.earliest.load(Relaxed) {
+            self.earliest.fetch_min(deadline.0, Relaxed);
+        }
+    }
+}
+
+impl Drop for Shard {
+    fn drop(&mut self) {
+        // SAFETY: nobody can reach the shard, and it owns its head and one reference to each cell.
+        unsafe {
+            drop(Box::from_raw(self.head.load(Acquire)));
+            self.table.walk(self.span.first..=self.span.last(), usize::MAX, 0, |bucket, range| {
+                range.for_each(|index| Cell::release(cell_at(bucket.value(index)).cast()));
+            });
+        }
+    }
+}
+
+impl<'g> Place<'g> {
+    #[inline]
+    fn look_up(self) -> Option<*mut Cell> {
+        // Relaxed: a shard's values never change, and the bucket's link published them.
+        self.shard.table.get(self.position, self.key).map(|value| cell_at(value.load(Relaxed)))
+    }
+
+    #[inline]
+    pub fn find(self, guard: &'g Guard) -> Option<&'g Cell> {
+        self.shard.settle(guard);
+        // SAFETY: the keyspace's reference to a cell is retired only after the cell has left the table.
+        self.look_up().map(|cell| unsafe { &*cell })
+    }
+
+    /// Maps the key to `new` instead of `expected`, unless it no longer maps to that.
+    fn edit(self, expected: Option<*mut Cell>, new: Option<NonNull<Cell>>, guard: &Guard) -> bool {
+        let key = Member::from(self.key);
+        let value = new.map(|cell| cell.as_ptr().expose_provenance() as u64);
+        loop {
+            let head = self.shard.settle(guard);
+            if self.look_up() != expected {
+                return false;
+            }
+            let plan = self.shard.table.plan(&mut [Edit { position: self.position, key: &key, value }]);
+            let next = Box::into_raw(Box::new(Installation::of(plan)));
+            // SAFETY: on success the old head is unreachable and ours is committed; otherwise ours was never seen.
+            unsafe {
+                if self.shard.head.compare_exchange(head, next, SeqCst, Relaxed).is_ok() {
+                    Shard::help(next, guard);
+                    guard.retire(Garbage::boxed(head), size_of::<Installation>());
+                    return true;
+                }
+                drop(Box::from_raw(next));
+            }
+        }
+    }
+
+    /// Gives the key a cell with `state`, unless it has one by now.
+    pub fn create(self, state: NewState<'_>, guard: &'g Guard) -> Option<(&'g Cell, State<'g>)> {
+        let cell = Cell::new(&state);
+        // SAFETY: the edit publishes the cell and its state, or else nobody has seen either.
+        unsafe {
+            if !self.edit(None, Some(cell), guard) {
+                Cell::discard(cell);
+                return None;
+            }
+            let state = state.into_published(guard);
+            self.shard.note(None, state);
+            Some((cell.as_ref(), state))
+        }
+    }
+
+    /// Takes a dead cell out of the table, unless somebody else has.
+    pub fn unlink(self, dead: &Cell, guard: &Guard) {
+        let cell = ptr::from_ref(dead).cast_mut();
+        if self.edit(Some(cell), None, guard) {
+            // SAFETY: only one thread takes the cell out, and with it the keyspace's reference.
+            guard.retire(unsafe { Garbage::new(cell.cast(), Cell::release) }, size_of::<Cell>());
+        }
+    }
+}

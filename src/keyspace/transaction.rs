@@ -1,0 +1,367 @@
+//! Transactions: reserve the keys in order, work on private drafts, publish them all at once.
+//!
+//! The body runs unpinned. A reserved key's state cannot be replaced, so it
+//! cannot be retired either.
+#![allow(unsafe_code)]
+
+use std::cell::{self, RefCell};
+use std::mem;
+
+use smallvec::SmallVec;
+
+use super::cell::{Cell, Head, Hold};
+use super::claim::Claims;
+use super::draft::Draft;
+use super::shard::Keyspace;
+use super::{Census, Engine};
+use crate::clock::Millis;
+use crate::reclaim::{self, Guard};
+use crate::set::{Backlog, Content, Frozen, Leftovers, NewState, State, View, Write};
+use crate::sync::Ordering::SeqCst;
+use crate::sync::{RawLock, fence};
+use crate::{Member, Result};
+
+/// Dropping a transaction that has not been committed rolls it back.
+pub struct Txn<'e> {
+    pub engine: &'e Engine,
+    generation: u64,
+    claims: Claims,
+    /// Sorted by key, which is the order in which all transactions lock.
+    slots: SmallVec<[Slot; 1]>,
+    flushes: cell::Cell<bool>,
+}
+
+struct Slot {
+    key: Member,
+    hold: Hold,
+    /// The state that was reserved. Its lifetime really ends with the reservation.
+    before: Option<State<'static>>,
+    /// The key had expired when the transaction began, which even a rollback publishes.
+    expired: bool,
+    draft: RefCell<Draft>,
+    touched: cell::Cell<bool>,
+}
+
+/// A slot's way out of the reservation.
+struct Outcome {
+    state: Option<NewState<'static>>,
+    leftovers: Option<Leftovers>,
+}
+
+impl Engine {
+    /// Runs `body` with `keys` reserved, and commits if it returns `Ok`.
+    pub fn transact<T, E>(&self, keys: &[&[u8]], body: impl FnOnce(&Txn<'_>) -> Result<T, E>) -> Result<T, E> {
+        let mut keys = SmallVec::<[&[u8]; 4]>::from_slice(keys);
+        keys.sort_unstable();
+        keys.dedup();
+        let mut txn = loop {
+            if let Some(txn) = Txn::begin(self, &keys) {
+                break txn;
+            }
+        };
+        let result = body(&txn)?;
+        txn.commit();
+        Ok(result)
+    }
+}
+
+impl<'e> Txn<'e> {
+    /// `None` if a flush came between.
+    #[inline]
+    fn begin(engine: &'e Engine, keys: &[&[u8]]) -> Option<Self> {
+        let guard = reclaim::pin();
+        let keyspace = engine.keyspace(&guard);
+        let mut slots = SmallVec::<[Slot; 1]>::with_capacity(keys.len());
+        for &key in keys {
+            let Some(hold) = engine.hold(keyspace.place(key, &engine.positions), &guard) else {
+                slots.into_iter().for_each(|slot| engine.let_go(&slot.key, slot.hold, &guard));
+                return None;
+            };
+            let (draft, touched) = Default::default();
+            slots.push(Slot { key: key.into(), hold, before: None, expired: false, draft, touched });
+        }
+        let generation = keyspace.generation;
+
+        // Waiting happens unpinned, so that it holds up no reclamation.
+        let mut guard = Some(guard);
+        for turnstile in slots.iter().map(|slot| &slot.hold.cell().turnstile) {
+            if !turnstile.try_lock() {
+                guard = None;
+                turnstile.lock();
+            }
+        }
+        let guard = guard.unwrap_or_else(reclaim::pin);
+        let mut txn = Txn { engine, generation, claims: Claims::new(keys.len()), slots, flushes: false.into() };
+        let reserved = (0..keys.len()).all(|index| txn.reserve(index, &guard));
+        drop(guard);
+        reserved.then(|| {
+            txn.open_drafts();
+            txn
+        })
+    }
+
+    fn reserve(&mut self, index: usize, guard: &Guard) -> bool {
+        let (slot, claim) = (&mut self.slots[index], self.claims.get(index));
+        // With the turnstile and a hold, the only other possibility is a flush.
+        while let Head::State(state) = slot.hold.cell().head(guard) {
+            claim.set_before(state);
+            // SAFETY: we hold the turnstile, `release` retires the claims last, and it takes `before` back.
+            unsafe {
+                if slot.hold.cell().reserve(state, claim) {
+                    slot.before = Some(State::from_raw(state.as_raw()));
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    fn open_drafts(&mut self) {
+        for slot in &mut self.slots {
+            let before = slot.reserved();
+            let deadline = before.meta().deadline;
+            slot.expired = deadline != Millis::NEVER && deadline <= self.claims.now(&self.engine.clock);
+            slot.touched.set(slot.expired);
+            if !slot.expired {
+                // SAFETY: drafts are dropped or finished before the reservation ends.
+                *slot.draft.get_mut() = unsafe { Draft::of(before) };
+            }
+        }
+    }
+
+    pub fn now(&self) -> Millis {
+        self.claims.now(&self.engine.clock)
+    }
+
+    #[inline]
+    fn find(&self, key: &[u8]) -> Option<&Slot> {
+        self.slots.binary_search_by(|slot| (*slot.key).cmp(key)).ok().map(|index| &self.slots[index])
+    }
+
+    #[inline]
+    #[track_caller]
+    fn slot(&self, key: &[u8]) -> &Slot {
+        self.find(key).unwrap_or_else(|| panic!("key \"{}\" was not declared by the transaction", key.escape_ascii()))
+    }
+
+    #[inline]
+    pub fn read<R>(&self, key: &[u8], read: impl FnOnce(&View<'_>) -> R) -> R {
+        read(&self.slot(key).draft.borrow().view())
+    }
+
+    pub fn freeze(&self, key: &[u8]) -> Frozen {
+        self.slot(key).draft.borrow().freeze()
+    }
+
+    #[inline]
+    pub fn write<R>(
+        &self,
+        key: &[u8],
+        command: impl for<'a> FnOnce(&View<'a>, &mut Write<'a>) -> Result<R>,
+    ) -> Result<R> {
+        let slot = self.slot(key);
+        let mut draft = slot.draft.borrow_mut();
+        let (view, mut write) = (draft.view(), Write::default());
+        let result = command(&view, &mut write)?;
+        if !write.is_empty() {
+            let (effect, len) = (write.effect, write.len_after(&view));
+            let changes = write.into_changes();
+            draft.apply(effect, &changes, len, self.engine.forms());
+            slot.touched.set(true);
+        }
+        Ok(result)
+    }
+
+    /// Replaces the key, and returns its number of members.
+    pub fn put(&self, key: &[u8], content: Content, deadline: Millis) -> usize {
+        let expired = deadline != Millis::NEVER && deadline <= self.now();
+        let draft = if expired { Draft::default() } else { Draft::new(content, deadline) };
+        let len = draft.view().len();
+        self.slot(key).replace(draft);
+        len
+    }
+
+    /// Moves a set and its deadline to a different key, in O(1).
+    pub fn rename(&self, from: &[u8], to: &[u8]) {
+        let (from, to) = (self.slot(from), self.slot(to));
+        let mut draft = from.replace(Draft::default());
+        draft.mark_moved();
+        to.replace(draft);
+    }
+
+    pub fn flush(&self) {
+        self.flushes.set(true);
+        self.slots.iter().for_each(|slot| drop(slot.replace(Draft::default())));
+    }
+
+    /// Whether the key exists for this transaction, if that can differ from what others see.
+    pub(super) fn overrides(&self, key: &[u8]) -> Option<bool> {
+        self.find(key).map(|slot| slot.draft.borrow().view().exists()).or(self.flushes.get().then_some(false))
+    }
+
+    pub(super) fn census(&self) -> Census {
+        let mut census = if self.flushes.get() { Census::default() } else { self.engine.census() };
+        for slot in &self.slots {
+            census.add(&slot.draft.borrow().view(), 1);
+            if !self.flushes.get() {
+                census.add(&slot.reserved().view(), -1);
+            }
+        }
+        census
+    }
+
+    /// The key's cell and, unless the key has expired, the state in which it was reserved.
+    pub(super) fn reserved(&self, key: &[u8]) -> (&Cell, Option<State<'_>>) {
+        let slot = self.slot(key);
+        (slot.hold.cell(), slot.before.filter(|_| !slot.expired))
+    }
+
+    fn commit(&mut self) {
+        let outcomes = self.outcomes();
+        if self.flushes.get() { self.publish_flush(outcomes) } else { self.publish(outcomes) }
+    }
+
+    #[inline]
+    fn outcomes(&mut self) -> SmallVec<[Outcome; 1]> {
+        let forms = self.engine.forms();
+        let outcome = |slot: &mut Slot| {
+            let draft = slot.draft.take();
+            let (state, leftovers) = match slot.before {
+                Some(before) if slot.touched.get() => {
+                    let (state, leftovers) = draft.finish(before.meta(), forms);
+                    (Some(state), leftovers)
+                }
+                // Somebody who read this empty state before we held the cell may still try to kill it.
+                Some(before) if before.is_empty() => (Some(NewState::empty(before.meta())), None),
+                _ => (None, None),
+            };
+            Outcome { state, leftovers }
+        };
+        self.slots.iter_mut().map(outcome).collect()
+    }
+
+    fn publish(&mut self, outcomes: SmallVec<[Outcome; 1]>) {
+        let (engine, guard) = (self.engine, reclaim::pin());
+        let keyspace = Some(engine.keyspace(&guard)).filter(|keyspace| keyspace.generation == self.generation);
+        for (index, outcome) in outcomes.iter().enumerate() {
+            outcome.state.as_ref().inspect(|state| self.claims.get(index).set_after(state));
+        }
+        let changed = self.slots.iter().filter(|slot| keyspace.is_some() && slot.touched.get());
+        let changed = changed.map(|slot| (&slot.key, slot.before.filter(|_| !slot.expired)));
+        engine.capture.commit(changed, || self.claims.commit());
+
+        let mut old_trees = Vec::new();
+        let mut published = SmallVec::<[_; 1]>::new();
+        for Outcome { state, leftovers } in outcomes {
+            // SAFETY: the commit above made the state take effect, and settling it installs its plan.
+            unsafe {
+                let state = state.map(|state| state.into_published(&guard));
+                if let (Some(state), Some(Leftovers { table, tree })) = (state, leftovers) {
+                    let (garbage, bytes) = table.into_garbage();
+                    engine.dispose(garbage, Some(bytes), &guard);
+                    state.view().ordered(Backlog::None, |_| ());
+                    old_trees.push(tree);
+                }
+                published.push(state);
+            }
+        }
+
+        let mut live_sets: SmallVec<[_; 1]> = published.iter().filter_map(|state| state.and_then(State::set)).collect();
+        live_sets.sort_unstable();
+        let mut live_bytes = 0;
+        for (slot, after) in self.slots.iter().zip(&published) {
+            let Some(before) = slot.before else { continue };
+            // SAFETY: we reserved the cell, and a replaced state is disposed of unless some key still has its set.
+            unsafe {
+                slot.hold.cell().unreserve(after.or(Some(before)));
+                if after.is_some() && before.set().is_none_or(|set| live_sets.binary_search(&set).is_err()) {
+                    engine.dispose_state(before, &guard);
+                }
+            }
+            if let (Some(keyspace), Some(after)) = (keyspace, *after) {
+                let shard = keyspace.place(&slot.key, &engine.positions).shard;
+                shard.note(Some(before), after);
+                live_bytes = shard.estimate_store_bytes(after.len());
+            }
+        }
+        // Pairs with `Cell::edit_queue`.
+        fence(SeqCst);
+        let filled =
+            self.slots.iter().zip(&published).filter(|(_, after)| after.is_some_and(|after| !after.is_empty()));
+        let waiters: Vec<_> = filled.filter_map(|(slot, _)| slot.hold.cell().first_waiter(&guard)).cloned().collect();
+        self.release(&guard);
+        published.into_iter().filter_map(|state| state?.commit()).for_each(|commit| commit.set().follow(commit));
+        drop(guard);
+        waiters.iter().for_each(|waiter| waiter.wake());
+        reclaim::relieve(live_bytes);
+    }
+
+    /// Every draft was built after the flush, so the drafts become the only keys of a new keyspace.
+    fn publish_flush(&mut self, outcomes: SmallVec<[Outcome; 1]>) {
+        let engine = self.engine;
+        let exclusive = engine.capture.exclude();
+        let guard = reclaim::pin();
+        let keyspace = Keyspace::new(self.generation + 1, &engine.positions);
+        for (slot, Outcome { state, leftovers }) in self.slots.iter().zip(outcomes) {
+            let place = keyspace.place(&slot.key, &engine.positions);
+            if let Some((cell, state)) = state.and_then(|state| place.create(state, &guard)) {
+                engine.reap(place, cell, &guard);
+                state.commit().inspect(|commit| commit.set().follow(commit));
+            }
+            if let Some(leftovers) = leftovers {
+                // SAFETY: publishing the state installed its plan.
+                engine.dispose(unsafe { leftovers.table.into_garbage() }.0, None, &guard);
+            }
+        }
+        // If another flush came first, this whole transaction took effect just before that one.
+        engine.replace_keyspace(keyspace, &guard);
+        for slot in &self.slots {
+            // SAFETY: we reserved the cell, and no draft uses a set from before the flush.
+            unsafe {
+                slot.hold.cell().unreserve(None);
+                engine.dispose_state(slot.reserved(), &guard);
+            }
+        }
+        self.release(&guard);
+        drop((guard, exclusive));
+        engine.requeue_waiters();
+    }
+
+    /// Lets go of the cells, whose reservations have ended.
+    fn release(&mut self, guard: &Guard) {
+        for slot in mem::take(&mut self.slots) {
+            // SAFETY: `begin` locked it.
+            unsafe { slot.hold.cell().turnstile.unlock() };
+            self.engine.let_go(&slot.key, slot.hold, guard);
+        }
+    }
+}
+
+impl Slot {
+    fn reserved(&self) -> State<'static> {
+        self.before.expect("a running transaction has reserved all its keys")
+    }
+
+    /// Emptying a key that is already empty is no change, as WATCH sees it.
+    fn replace(&self, draft: Draft) -> Draft {
+        let fills = draft.view().exists();
+        let old = self.draft.replace(draft);
+        self.touched.set(self.touched.get() || fills || old.view().exists());
+        old
+    }
+}
+
+impl Drop for Txn<'_> {
+    fn drop(&mut self) {
+        if !self.slots.is_empty() {
+            for slot in &mut self.slots {
+                *slot.draft.get_mut() = Draft::default();
+                slot.touched.set(slot.expired);
+            }
+            let outcomes = self.outcomes();
+            self.publish(outcomes);
+        }
+        // SAFETY: every reservation has ended.
+        unsafe { self.claims.retire(&reclaim::pin()) };
+    }
+}

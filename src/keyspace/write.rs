@@ -1,0 +1,124 @@
+//! Writes to one key outside transactions: read the head, build its successor, CAS.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use super::Engine;
+use super::blocking::Waiter;
+use super::cell::{Head, Hold};
+use crate::Result;
+use crate::reclaim::{self, Guard};
+use crate::set::{Meta, NewState, State, View, Write};
+use crate::sync::Ordering::SeqCst;
+use crate::sync::{RawLock, fence};
+
+enum Attempt<R> {
+    Done { result: Result<R>, wake: Option<Arc<Waiter>>, live_bytes: usize },
+    Lost,
+    Reserved(Hold),
+    NeedsTransaction,
+}
+
+/// A writer's place at the front of a cell's turnstile. Keeping it for the
+/// next attempt stops back-to-back transactions from starving the writer.
+struct Turn<'a> {
+    engine: &'a Engine,
+    key: &'a [u8],
+    hold: Option<Hold>,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if let Some(hold) = self.hold.take() {
+            // SAFETY: a turn is made only after locking.
+            unsafe { hold.cell().turnstile.unlock() };
+            self.engine.let_go(self.key, hold, &reclaim::pin());
+        }
+    }
+}
+
+impl Engine {
+    /// Runs `command` and commits what it asks for, at most `attempts` times.
+    /// `None` means that nothing was changed, and that the write needs a transaction.
+    #[inline]
+    pub(super) fn try_write<R>(
+        &self,
+        key: &[u8],
+        mut attempts: usize,
+        mut command: impl for<'a> FnMut(&View<'a>, &mut Write<'a>) -> Result<R>,
+    ) -> Option<Result<R>> {
+        let mut turn = None;
+        while attempts > 0 {
+            let attempt = self.attempt(key, &mut command, &reclaim::pin());
+            drop(turn.take());
+            match attempt {
+                Attempt::Done { result, wake, live_bytes } => {
+                    wake.inspect(|waiter| waiter.wake());
+                    reclaim::relieve(live_bytes);
+                    return Some(result);
+                }
+                Attempt::Lost => attempts -= 1,
+                Attempt::Reserved(hold) => {
+                    hold.cell().turnstile.lock();
+                    turn = Some(Turn { engine: self, key, hold: Some(hold) });
+                }
+                Attempt::NeedsTransaction => break,
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn attempt<R>(
+        &self,
+        key: &[u8],
+        command: &mut impl for<'a> FnMut(&View<'a>, &mut Write<'a>) -> Result<R>,
+        guard: &Guard,
+    ) -> Attempt<R> {
+        let place = self.place(key, guard);
+        let current = match place.find(guard).map(|cell| (cell, cell.head(guard))) {
+            None => None,
+            Some((cell, Head::State(state))) if self.clock.has_reached(state.meta().deadline) => {
+                self.expire(place, cell, state, guard);
+                return Attempt::Lost;
+            }
+            Some((cell, Head::State(state))) => Some((cell, state)),
+            Some((cell, Head::Reserved(_))) => return Attempt::Reserved(cell.hold()),
+            Some((cell, Head::Dead)) => {
+                place.unlink(cell, guard);
+                return Attempt::Lost;
+            }
+            Some((_, Head::Flushed)) => return Attempt::Lost,
+        };
+
+        let old = current.map(|(_, state)| state);
+        let view = old.map_or_else(View::missing, State::view);
+        let mut write = Write::default();
+        let result = command(&view, &mut write);
+        if result.is_err() || write.is_empty() {
+            return if view.is_intact() { Attempt::Done { result, wake: None, live_bytes: 0 } } else { Attempt::Lost };
+        }
+        if view.is_outdated() {
+            return Attempt::Lost;
+        }
+        if self.capture.is_active() {
+            return Attempt::NeedsTransaction;
+        }
+
+        let new = NewState::after(&view, old.map_or(Meta::INITIAL, State::meta), write, self.forms());
+        let published = match current {
+            Some((cell, old)) => self.transition(place, cell, old, new, guard).map(|new| (cell, new)),
+            None => place.create(new, guard),
+        };
+        let Some((cell, new)) = published else { return Attempt::Lost };
+        if let Some(commit) = new.commit() {
+            commit.set().follow(commit);
+        }
+        if !view.exists() {
+            // Pairs with `Cell::edit_queue`. A waiter sleeps only after seeing the key empty.
+            fence(SeqCst);
+        }
+        let wake = cell.first_waiter(guard).filter(|_| !new.is_empty()).cloned();
+        Attempt::Done { result, wake, live_bytes: place.shard.estimate_store_bytes(new.len()) }
+    }
+}

@@ -1,0 +1,182 @@
+//! The list that commands return.
+
+use std::fmt;
+use std::iter::FusedIterator;
+
+use crate::Member;
+
+/// An owned list of members with their scores, kept in two flat buffers.
+///
+/// ```
+/// let members: zstore::Members = [("Ann", 1.0), ("Bob", 2.0)].into_iter().collect();
+/// assert_eq!(members.last(), Some((&b"Bob"[..], 2.0)));
+/// ```
+#[derive(Clone, Default, PartialEq)]
+pub struct Members {
+    entries: Vec<Entry>,
+    bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Entry {
+    score: f64,
+    /// Where the member ends in `bytes`, and the next one starts.
+    end: usize,
+}
+
+impl Members {
+    /// An empty list.
+    pub const fn new() -> Self {
+        Members { entries: Vec::new(), bytes: Vec::new() }
+    }
+
+    /// An empty list with room for `members` members of `bytes` bytes in all.
+    #[inline]
+    pub fn with_capacity(members: usize, bytes: usize) -> Self {
+        Members { entries: Vec::with_capacity(members), bytes: Vec::with_capacity(bytes) }
+    }
+
+    /// Appends a member.
+    #[inline]
+    pub fn push(&mut self, member: &[u8], score: f64) {
+        self.bytes.extend_from_slice(member);
+        self.entries.push(Entry { score, end: self.bytes.len() });
+    }
+
+    #[inline]
+    pub(crate) fn push_member(&mut self, member: &Member, score: f64) {
+        member.append_to(&mut self.bytes);
+        self.entries.push(Entry { score, end: self.bytes.len() });
+    }
+
+    /// Appends members that lie end to end in `bytes`, given each one's end there and its score.
+    #[inline]
+    pub(crate) fn push_run(&mut self, bytes: &[u8], ends_and_scores: impl Iterator<Item = (usize, f64)>) {
+        let base = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        self.entries.extend(ends_and_scores.map(|(end, score)| Entry { score, end: base + end }));
+    }
+
+    /// Makes room for an estimate of members and bytes, unless the list already has buffers.
+    #[inline]
+    pub(crate) fn reserve_with(&mut self, estimate: impl FnOnce() -> (usize, usize)) {
+        if self.entries.capacity() == 0 {
+            let (members, bytes) = estimate();
+            *self = Members::with_capacity(members, bytes);
+        }
+    }
+
+    pub(crate) fn total_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Keeps the first `len` members, and the buffers.
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.entries.truncate(len);
+        self.bytes.truncate(self.entries.last().map_or(0, |entry| entry.end));
+    }
+
+    /// The number of members.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether there are no members.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The members and their scores, in order.
+    #[inline]
+    pub fn iter(&self) -> MembersIter<'_> {
+        MembersIter { entries: self.entries.iter(), bytes: &self.bytes, start: 0 }
+    }
+
+    /// The member at `index` and its score.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<(&[u8], f64)> {
+        let entry = self.entries.get(index)?;
+        let start = self.entries[..index].last().map_or(0, |before| before.end);
+        Some((&self.bytes[start..entry.end], entry.score))
+    }
+
+    /// The first member and its score.
+    pub fn first(&self) -> Option<(&[u8], f64)> {
+        self.get(0)
+    }
+
+    /// The last member and its score.
+    pub fn last(&self) -> Option<(&[u8], f64)> {
+        self.iter().next_back()
+    }
+
+    /// A copy with one allocation per member.
+    pub fn to_vec(&self) -> Vec<(Vec<u8>, f64)> {
+        self.iter().map(|(member, score)| (member.to_vec(), score)).collect()
+    }
+}
+
+impl<M: AsRef<[u8]>> FromIterator<(M, f64)> for Members {
+    fn from_iter<I: IntoIterator<Item = (M, f64)>>(pairs: I) -> Self {
+        let pairs = pairs.into_iter();
+        let expected = pairs.size_hint().0.min(1024);
+        let mut members = Members::with_capacity(expected, expected * 16);
+        pairs.for_each(|(member, score)| members.push(member.as_ref(), score));
+        members
+    }
+}
+
+impl<'a> IntoIterator for &'a Members {
+    type Item = (&'a [u8], f64);
+    type IntoIter = MembersIter<'a>;
+
+    #[inline]
+    fn into_iter(self) -> MembersIter<'a> {
+        self.iter()
+    }
+}
+
+impl fmt::Debug for Members {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter().map(|(member, score)| (Member::from(member), score))).finish()
+    }
+}
+
+/// The iterator of [`Members`].
+#[derive(Clone)]
+pub struct MembersIter<'a> {
+    entries: std::slice::Iter<'a, Entry>,
+    bytes: &'a [u8],
+    start: usize,
+}
+
+impl<'a> Iterator for MembersIter<'a> {
+    type Item = (&'a [u8], f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let entry = self.entries.next()?;
+        let start = std::mem::replace(&mut self.start, entry.end);
+        Some((&self.bytes[start..entry.end], entry.score))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.entries.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for MembersIter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        let entry = self.entries.next_back()?;
+        let start = self.entries.as_slice().last().map_or(self.start, |before| before.end);
+        Some((&self.bytes[start..entry.end], entry.score))
+    }
+}
+
+impl ExactSizeIterator for MembersIter<'_> {}
+impl FusedIterator for MembersIter<'_> {}

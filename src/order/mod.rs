@@ -1,0 +1,208 @@
+//! The order index: a counted B+ tree of (score, member).
+//!
+//! Nodes are shared copy-on-write, so cloning a tree takes an O(1) snapshot,
+//! and a tree that nobody shares is changed in place.
+
+mod entry;
+mod iter;
+mod keys;
+mod node;
+
+use std::ops::{ControlFlow, Range};
+
+use arrayvec::ArrayVec;
+use triomphe::Arc;
+
+pub use entry::{Change, Cut, Entry, Side};
+pub use iter::Iter;
+use keys::Keys;
+use node::{Branch, Node};
+
+use crate::Member;
+use crate::tuning::{NODE_KEYS, ORDER_BATCH, PREFETCH_FROM_LEN};
+
+#[derive(Clone)]
+pub struct Tree {
+    root: Arc<Node>,
+    len: usize,
+}
+
+/// The sizes of the fewest, and most even, nodes that hold `len` keys with a little room to spare.
+fn even_sizes(len: usize) -> impl Iterator<Item = usize> {
+    let nodes = len.div_ceil(NODE_KEYS - NODE_KEYS / 16).max(1);
+    (0..nodes).map(move |index| len / nodes + usize::from(index < len % nodes))
+}
+
+/// Makes `node` the root of a tree, whose leftmost bounds must admit any entry.
+fn open_lower_bound(mut node: &mut Node) {
+    while let Some(branch) = &mut node.branch {
+        node.keys.replace(0, Entry { score: f64::NEG_INFINITY, member: Member::EMPTY });
+        let first = &mut branch.children[0];
+        if first.branch.is_none() {
+            break;
+        }
+        node = Arc::make_mut(first);
+    }
+}
+
+impl Tree {
+    /// Builds a tree bottom-up from ascending entries.
+    pub fn from_sorted(mut entries: impl ExactSizeIterator<Item = Entry>) -> Self {
+        let len = entries.len();
+        let leaf = |size| {
+            let mut keys = Keys::new();
+            entries.by_ref().take(size).for_each(|entry| keys.push(entry));
+            Arc::new(Node::new(keys, None))
+        };
+        let mut level: Vec<_> = even_sizes(len).map(leaf).collect();
+        while level.len() > 1 {
+            let sizes = even_sizes(level.len());
+            let mut children = level.into_iter();
+            level = sizes.map(|size| Arc::new(Node::over(children.by_ref().take(size)))).collect();
+        }
+        let mut root = level.pop().expect("there is at least one leaf");
+        open_lower_bound(Arc::make_mut(&mut root));
+        Tree { root, len }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The number of entries before `cut`.
+    #[inline]
+    pub fn count_before(&self, cut: Cut<'_>) -> usize {
+        let (mut node, mut before) = (&*self.root, 0);
+        while let Some(branch) = &node.branch {
+            let index = Node::child_index(&node.keys, cut);
+            node = &branch.children[index];
+            node.prefetch();
+            before += branch.counts[..index].iter().sum::<u32>();
+        }
+        before as usize + node.keys.count_before(cut)
+    }
+
+    /// The leaf that holds the entry of `rank`, and its index there.
+    #[inline]
+    fn locate(&self, mut rank: usize) -> (&Keys, usize) {
+        let (mut node, mut len) = (&*self.root, self.len);
+        while let Some(branch) = &node.branch {
+            let count = |index: usize| branch.counts[index] as usize;
+            // Starting from the nearer end makes both the lowest and the highest ranks cheap.
+            let mut index = 0;
+            if rank < len / 2 {
+                while rank >= count(index) {
+                    rank -= count(index);
+                    index += 1;
+                }
+            } else {
+                index = branch.counts.len();
+                while rank < len {
+                    index -= 1;
+                    len -= count(index);
+                }
+                rank -= len;
+            }
+            (node, len) = (&branch.children[index], count(index));
+        }
+        (&node.keys, rank)
+    }
+
+    #[inline]
+    pub fn get(&self, rank: usize) -> (&Member, f64) {
+        let (leaf, index) = self.locate(rank);
+        (&leaf.members()[index], leaf.scores()[index])
+    }
+
+    #[inline]
+    pub fn iter(&self, ranks: Range<usize>) -> Iter<'_> {
+        Iter::new(self, ranks)
+    }
+
+    /// Applies `changes` in order.
+    pub fn apply<'a>(&mut self, changes: impl Iterator<Item = &'a Change>) {
+        let mut changes = changes.peekable();
+        while changes.peek().is_some() {
+            let batch: ArrayVec<_, ORDER_BATCH> = changes.by_ref().take(ORDER_BATCH).collect();
+            if self.len >= PREFETCH_FROM_LEN && batch.len() > 1 {
+                self.prefetch_paths(&batch);
+            }
+            for change in batch {
+                // A moving member keeps its allocation.
+                let member = change.before().map(|score| self.remove(Cut::before(score, &change.member)));
+                if let Some(score) = change.after() {
+                    self.insert(Entry { score, member: member.unwrap_or_else(|| change.member.clone()) });
+                }
+            }
+        }
+    }
+
+    /// Descends for a whole batch one level at a time, so that its cache misses overlap.
+    fn prefetch_paths(&self, batch: &[&Change]) {
+        let mut paths = ArrayVec::<(Cut<'_>, &Node), { 2 * ORDER_BATCH }>::new();
+        for change in batch {
+            for score in [change.before(), change.after()].into_iter().flatten() {
+                paths.push((Cut::before(score, &change.member), &self.root));
+            }
+        }
+        while paths.first().is_some_and(|(_, node)| node.branch.is_some()) {
+            for (cut, node) in &mut paths {
+                let branch = node.branch.as_ref().expect("all leaves are at one depth");
+                *node = &branch.children[Node::child_index(&node.keys, *cut)];
+                node.prefetch();
+            }
+        }
+        for (cut, leaf) in paths {
+            leaf.keys.prefetch_members_from(leaf.keys.count_below(cut.score));
+        }
+    }
+
+    #[inline]
+    fn insert(&mut self, entry: Entry) {
+        if self.root.is_full() {
+            self.root = Arc::new(Node::over([Arc::clone(&self.root)].into_iter()));
+            open_lower_bound(Arc::make_mut(&mut self.root));
+        }
+        Arc::make_mut(&mut self.root).insert(entry);
+        self.len += 1;
+    }
+
+    #[inline]
+    fn remove(&mut self, cut: Cut<'_>) -> Member {
+        let member = Arc::make_mut(&mut self.root).remove(cut);
+        self.len -= 1;
+        if let Some([only_child]) = self.root.branch.as_ref().map(|branch| &branch.children[..]) {
+            self.root = Arc::clone(only_child);
+        }
+        member
+    }
+
+    /// Visits the leaves that a tree cloned from this one, or this one's source, has since changed.
+    pub fn visit_superseded<B>(&self, mut visit: impl FnMut(&[Member], &[f64]) -> ControlFlow<B>) -> ControlFlow<B> {
+        fn descend<B>(node: &Node, visit: &mut impl FnMut(&[Member], &[f64]) -> ControlFlow<B>) -> ControlFlow<B> {
+            match &node.branch {
+                _ if !node.is_superseded() => ControlFlow::Continue(()),
+                Some(branch) => branch.children.iter().try_for_each(|child| descend(child, visit)),
+                None => visit(node.keys.members(), node.keys.scores()),
+            }
+        }
+        descend(&self.root, &mut visit)
+    }
+
+    /// The bytes of all nodes and of the members that they point to.
+    pub fn memory_usage(&self) -> usize {
+        const ARC_HEADER: usize = size_of::<usize>();
+        fn usage(node: &Node) -> usize {
+            let below: usize = match &node.branch {
+                Some(branch) => size_of::<Branch>() + branch.children.iter().map(|child| usage(child)).sum::<usize>(),
+                None => {
+                    let shared = node.keys.members().iter().filter_map(Member::shared);
+                    shared.map(|bytes| 2 * ARC_HEADER + bytes.slice.len()).sum()
+                }
+            };
+            ARC_HEADER + size_of::<Node>() + below
+        }
+        usage(&self.root)
+    }
+}

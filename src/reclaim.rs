@@ -1,0 +1,232 @@
+//! Deferred freeing, on top of `crossbeam-epoch`.
+//!
+//! The collector frees only a few objects per pin, so each thread gathers its
+//! garbage and hands it over as one object per batch. Garbage too large to
+//! free inside somebody's call goes to a [`Landfill`] instead.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::sync::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::statistic::AtomicUsize;
+use crate::sync::{self, AtomicBool, AtomicPtr, EpochGuard, EpochHandle, thread, thread_local};
+use crate::tuning::{GARBAGE_ALLOWANCE, GARBAGE_BATCH_BYTES};
+
+/// Bytes handed to the collector and not yet freed.
+static UNCOLLECTED: AtomicUsize = AtomicUsize::new(0);
+
+/// An allocation that no new call can reach. Dropping this frees it.
+pub struct Garbage {
+    object: *mut (),
+    free: unsafe fn(*mut ()),
+}
+
+// SAFETY: the constructors require that any thread may free the object.
+unsafe impl Send for Garbage {}
+
+impl Garbage {
+    /// # Safety
+    /// Once every current pin has ended, any thread may call `free(object)`, once.
+    #[inline]
+    pub unsafe fn new(object: *mut (), free: unsafe fn(*mut ())) -> Self {
+        Garbage { object, free }
+    }
+
+    /// # Safety
+    /// `object` came from `Box::into_raw`, and is otherwise as for [`Garbage::new`].
+    #[inline]
+    pub unsafe fn boxed<T>(object: *const T) -> Self {
+        unsafe fn free<T>(object: *mut ()) {
+            // SAFETY: the contract of `boxed`.
+            drop(unsafe { Box::from_raw(object.cast::<T>()) });
+        }
+        Garbage { object: object.cast_mut().cast(), free: free::<T> }
+    }
+}
+
+impl Drop for Garbage {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: garbage is dropped only after a grace period, by this module.
+        unsafe { (self.free)(self.object) }
+    }
+}
+
+#[derive(Default)]
+struct Batch {
+    garbage: Vec<Garbage>,
+    bytes: usize,
+}
+
+struct Local {
+    epoch: EpochHandle,
+    batch: RefCell<Batch>,
+}
+
+thread_local! {
+    static LOCAL: Local = Local::new();
+    static HANDED_OVER: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Local {
+    fn new() -> Self {
+        Local { epoch: sync::register_with_epoch(), batch: RefCell::default() }
+    }
+
+    #[cold]
+    fn hand_over(&self) {
+        let guard = self.epoch.pin();
+        let Batch { garbage, bytes } = self.batch.take();
+        if !garbage.is_empty() {
+            UNCOLLECTED.fetch_add(bytes, Relaxed);
+            guard.defer(move || {
+                drop(garbage);
+                UNCOLLECTED.fetch_sub(bytes, Relaxed);
+            });
+        }
+        guard.flush();
+    }
+}
+
+impl Drop for Local {
+    fn drop(&mut self) {
+        self.hand_over();
+    }
+}
+
+#[inline]
+fn with_local<R>(mut use_local: impl FnMut(&Local) -> R) -> R {
+    // Another thread-local's destructor may call the store after ours is gone.
+    LOCAL.try_with(&mut use_local).unwrap_or_else(|_| use_local(&Local::new()))
+}
+
+/// While this lives, nothing that the thread can reach is freed.
+pub struct Guard(#[expect(dead_code, reason = "held for its destructor")] EpochGuard);
+
+#[inline]
+pub fn pin() -> Guard {
+    Guard(with_local(|local| local.epoch.pin()))
+}
+
+impl Guard {
+    /// Frees `garbage`, which is about `bytes` large, once all current pins have ended.
+    #[inline]
+    pub fn retire(&self, garbage: Garbage, bytes: usize) {
+        let mut garbage = Some(garbage);
+        with_local(|local| {
+            let mut batch = local.batch.borrow_mut();
+            batch.garbage.extend(garbage.take());
+            batch.bytes += bytes;
+            if batch.bytes >= GARBAGE_BATCH_BYTES {
+                drop(batch);
+                local.hand_over();
+                HANDED_OVER.with(|flag| flag.set(true));
+            }
+        });
+    }
+}
+
+/// Gives up the processor if garbage is piling up. Call it unpinned.
+///
+/// With more threads than cores, most are descheduled while pinned, and the
+/// epoch stands still until each has run again. Yielding here lets them run,
+/// and parks this thread at a point where it holds nobody up.
+#[inline]
+pub fn relieve(live_bytes: usize) {
+    if HANDED_OVER.with(Cell::take) && UNCOLLECTED.load(Relaxed) > GARBAGE_ALLOWANCE.max(live_bytes / 4) {
+        thread::yield_now();
+    }
+}
+
+/// Hands over this thread's garbage and frees some that is due.
+fn collect() {
+    with_local(Local::hand_over);
+}
+
+/// The time until every pin that exists now has ended.
+pub struct GracePeriod(Arc<AtomicBool>);
+
+impl GracePeriod {
+    pub fn start() -> Self {
+        let over = Arc::new(AtomicBool::new(false));
+        let signal = Arc::clone(&over);
+        with_local(|local| {
+            local.hand_over();
+            let signal = Arc::clone(&signal);
+            // Release pairs with `is_over`: the pinned calls happen before what follows the wait.
+            local.epoch.pin().defer(move || signal.store(true, Release));
+        });
+        GracePeriod(over)
+    }
+
+    /// Tries to move the epoch on. Call it unpinned.
+    pub fn is_over(&self) -> bool {
+        const ROUNDS: usize = 16;
+        (0..ROUNDS).any(|_| {
+            collect();
+            self.0.load(Acquire)
+        })
+    }
+
+    /// Call it unpinned.
+    pub fn wait(self) {
+        while !self.is_over() {
+            thread::sleep(Duration::from_micros(100));
+        }
+    }
+}
+
+/// Frees the memory that this thread has retired, and all that other threads
+/// have already handed over, waiting for calls in progress to finish with it.
+///
+/// Stores do this by themselves as they run. Call it to measure memory, or to
+/// check for leaks. Each other running thread may keep back about 32 KiB.
+pub fn reclaim() {
+    GracePeriod::start().wait();
+}
+
+/// A lock-free stack of large garbage, for a background thread to free.
+pub struct Landfill(AtomicPtr<Load>);
+
+struct Load {
+    _garbage: Garbage,
+    below: *mut Load,
+}
+
+impl Landfill {
+    pub fn new() -> Self {
+        Landfill(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    pub fn dump(&self, garbage: Garbage) {
+        let load = Box::into_raw(Box::new(Load { _garbage: garbage, below: ptr::null_mut() }));
+        // Release pairs with `empty`.
+        let _ = self.0.fetch_update(Release, Relaxed, |top| {
+            // SAFETY: `load` is ours until the exchange succeeds.
+            unsafe { (*load).below = top };
+            Some(load)
+        });
+    }
+
+    /// Waits for a grace period and frees everything. Call it unpinned.
+    pub fn empty(&self) {
+        // Acquire pairs with `dump`.
+        let mut top = self.0.swap(ptr::null_mut(), Acquire);
+        if !top.is_null() {
+            GracePeriod::start().wait();
+        }
+        while !top.is_null() {
+            // SAFETY: the swap made the whole stack ours.
+            top = unsafe { Box::from_raw(top) }.below;
+        }
+    }
+}
+
+impl Drop for Landfill {
+    fn drop(&mut self) {
+        self.empty();
+    }
+}

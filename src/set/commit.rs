@@ -1,0 +1,234 @@
+//! The log of an indexed set.
+//!
+//! A write takes effect when its commit becomes the key's head. It is then
+//! *settled*: linked from its predecessor and installed in the table. Anyone
+//! can do that, and everyone does before using a head, so a frozen writer holds
+//! up nobody. Only settled commits get a successor or reach the order tree.
+//!
+//! A commit is retired once the tree has moved past it. So a thread that read a
+//! head while pinned may follow the log from there to its end.
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+use smallvec::SmallVec;
+
+use super::{Indexed, Meta};
+use crate::order::{Change, Tree};
+use crate::reclaim::Guard;
+use crate::sync::Ordering::{Acquire, Release};
+use crate::sync::{AtomicPtr, AtomicU64, Mutex, spin_loop};
+use crate::table::{Edit, Installation, Plan, Replaced, Table};
+use crate::tuning::PATIENCE;
+
+pub type Changes = SmallVec<[Change; 1]>;
+
+#[repr(C)]
+pub struct Commit {
+    installation: Installation,
+    next: AtomicPtr<Commit>,
+    set: *const Indexed,
+    pub meta: Meta,
+    len: u32,
+    /// Readers of earlier commits cannot undo this one, and must start again.
+    is_barrier: bool,
+    changes: Changes,
+    /// Valid only until this commit is settled.
+    previous: *const Commit,
+    /// The whole order, in place of `changes`, for a write too large to replay.
+    tree: Option<Box<Mutex<Option<Tree>>>>,
+}
+
+fn plan_for<'a>(table: &Table, changes: &'a [Change]) -> Box<Plan> {
+    let edit = |change: &'a Change| Edit {
+        position: table.positions().of(&change.member),
+        key: &change.member,
+        value: change.after().map(f64::to_bits),
+    };
+    table.plan(&mut changes.iter().map(edit).collect::<SmallVec<[_; 1]>>())
+}
+
+impl Commit {
+    pub(super) fn first(set: *const Indexed, meta: Meta, len: usize) -> Self {
+        Commit {
+            installation: Installation::done(),
+            next: AtomicPtr::new(ptr::null_mut()),
+            set,
+            meta,
+            len: len as u32,
+            is_barrier: false,
+            changes: Changes::new(),
+            previous: ptr::null(),
+            tree: None,
+        }
+    }
+
+    #[inline]
+    fn successor(&self, meta: Meta, len: usize, change_count: usize, installation: Installation) -> Box<Commit> {
+        let version = meta.version.max(self.meta.version + change_count.max(1) as u64);
+        Box::new(Commit { installation, previous: self, ..Commit::first(self.set, Meta { version, ..meta }, len) })
+    }
+
+    /// A commit of `changes`. If `in_place`, they are one new score, which the writer stores itself.
+    #[inline]
+    pub(super) fn append(&self, meta: Meta, len: usize, changes: Changes, in_place: bool) -> Box<Commit> {
+        let installation = if in_place || changes.is_empty() {
+            Installation::unplanned()
+        } else {
+            Installation::of(plan_for(self.table(), &changes))
+        };
+        let mut commit = self.successor(meta, len, changes.len(), installation);
+        commit.changes = changes;
+        commit
+    }
+
+    /// A commit of very many `changes`, which lead to `tree`, and what it replaces in the table.
+    pub(super) fn append_tree(&self, meta: Meta, changes: &[Change], tree: Tree) -> (Box<Commit>, Replaced) {
+        let mut plan = plan_for(self.table(), changes);
+        let replaced = plan.take_replaced();
+        let mut commit = self.successor(meta, tree.len(), changes.len(), Installation::of(plan));
+        commit.is_barrier = true;
+        commit.tree = Some(Box::new(Mutex::new(Some(tree))));
+        (commit, replaced)
+    }
+
+    /// Later commits belong to another key, so readers of the old key must not answer from them.
+    pub(super) fn mark_moved(&mut self) {
+        self.is_barrier = true;
+    }
+
+    #[inline]
+    pub fn set(&self) -> &Indexed {
+        // SAFETY: a set is freed only with its newest commits, and retired no earlier than any older one is read.
+        unsafe { &*self.set }
+    }
+
+    #[inline]
+    pub fn set_ptr(&self) -> *const Indexed {
+        self.set
+    }
+
+    #[inline]
+    pub fn table(&self) -> &Table {
+        &self.set().table
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    /// The bytes that freeing this commit returns, at most.
+    #[inline]
+    pub(super) fn size(&self) -> usize {
+        size_of::<Commit>() + self.changes.iter().map(|change| size_of::<Change>() + change.member.len()).sum::<usize>()
+    }
+
+    #[inline]
+    pub(super) fn take_tree(&self) -> Option<Tree> {
+        self.tree.as_ref().and_then(|tree| tree.lock().take())
+    }
+
+    #[inline]
+    pub(super) fn has_tree(&self) -> bool {
+        self.tree.is_some()
+    }
+
+    #[inline]
+    pub(super) fn next_ptr(&self) -> *mut Commit {
+        // Acquire pairs with `link`.
+        self.next.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn next(&self) -> Option<&Commit> {
+        // SAFETY: commits are retired in log order, so the next one lives as long as this one can be read.
+        unsafe { self.next_ptr().as_ref() }
+    }
+
+    /// The changes after this commit, up to `last` or else to the end of the log.
+    #[inline]
+    pub(super) fn changes_until<'a>(&'a self, last: Option<&'a Commit>) -> impl Iterator<Item = &'a Change> {
+        let mut current = self;
+        let later = std::iter::from_fn(move || {
+            if last.is_some_and(|last| ptr::eq(current, last)) {
+                return None;
+            }
+            current = current.next()?;
+            Some(current)
+        });
+        later.flat_map(|commit| &commit.changes)
+    }
+
+    /// Whether all that was read since this commit was loaded can be trusted.
+    #[inline]
+    pub fn is_intact(&self) -> bool {
+        // Acquire pairs with `link`, which precedes every effect of a barrier.
+        self.set().barrier.load(Acquire) <= self.meta.version
+    }
+
+    /// # Safety
+    /// The commit has taken effect, and was seen unsettled under the current pin.
+    #[inline]
+    unsafe fn link(&self) {
+        if self.is_barrier {
+            self.set().barrier.fetch_max(self.meta.version, Release);
+        }
+        // SAFETY: the predecessor is retired only once this commit is settled, so after we pinned.
+        // Release pairs with `next_ptr`. Linking comes before installing, so who sees an effect can undo it.
+        unsafe { (*self.previous).next.store(ptr::from_ref(self).cast_mut(), Release) };
+    }
+
+    /// Settles the writer's own commit, storing its one new score in `slot` if it has one.
+    ///
+    /// # Safety
+    /// The commit has taken effect. Since before that the caller has held `guard`, under which it found `slot`.
+    #[inline]
+    pub(super) unsafe fn complete(&self, slot: Option<&AtomicU64>, guard: &Guard) {
+        // SAFETY: the caller's promise.
+        unsafe { self.link() };
+        if let (Some(slot), Some(score)) = (slot, self.changes.first().and_then(Change::after)) {
+            // Release pairs with the bucket's loads of values.
+            slot.store(score.to_bits(), Release);
+        }
+        if !((slot.is_some() || self.changes.is_empty()) && self.installation.finish_in_place()) {
+            // SAFETY: the caller's promise.
+            unsafe { self.install(guard) };
+        }
+    }
+
+    /// # Safety
+    /// The commit has taken effect, and was read under `guard`.
+    #[inline]
+    pub(super) unsafe fn settle(&self, guard: &Guard) {
+        if !self.installation.is_done() {
+            // SAFETY: the caller's promise.
+            unsafe { self.help(guard) };
+        }
+    }
+
+    /// # Safety
+    /// As for `link`.
+    #[cold]
+    unsafe fn help(&self, guard: &Guard) {
+        // The writer is usually a few instructions from done, and helping may copy a bucket.
+        let finished = std::iter::repeat_n((), PATIENCE).any(|()| {
+            spin_loop();
+            self.installation.is_done()
+        });
+        if !finished {
+            // SAFETY: the caller's promise.
+            unsafe {
+                self.link();
+                self.install(guard);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `link`, which has been called.
+    unsafe fn install(&self, guard: &Guard) {
+        // SAFETY: the caller's promise.
+        unsafe { self.installation.finish(guard, || plan_for(self.table(), &self.changes)) }
+    }
+}

@@ -1,0 +1,213 @@
+//! An immutable copy of a set, taken in O(1).
+//!
+//! Of an indexed set only the tree is kept, so finding a member by name takes
+//! a detour. The live table suggests a score, which the tree confirms unless
+//! the member has changed since. A member that has changed sits in a leaf that
+//! the live tree has replaced, so only those leaves are searched. Once such
+//! searches have cost as much as an index would, the copy builds one.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::{Arc, OnceLock};
+
+use hashbrown::HashTable;
+
+use super::packed::{PackedIter, PackedView};
+use super::view::Form;
+use super::{Backlog, Encoding, Ordered, Packed, Standing, View};
+use crate::Member;
+use crate::clock::Millis;
+use crate::order::{self, Cut, Tree};
+use crate::position::Positions;
+use crate::sync::Ordering::Relaxed;
+use crate::sync::statistic::AtomicUsize;
+
+#[derive(Clone)]
+pub struct Frozen {
+    body: Body,
+    pub deadline: Millis,
+}
+
+#[derive(Clone)]
+enum Body {
+    Packed(Option<Packed>),
+    Tree(Arc<FrozenTree>),
+}
+
+struct FrozenTree {
+    tree: Tree,
+    /// The id and version of the live set that this was taken from.
+    source: Option<(usize, u64)>,
+    /// Entries that lookups have searched one by one.
+    searched: AtomicUsize,
+    /// Ranks by member.
+    index: OnceLock<(Positions, HashTable<u32>)>,
+}
+
+/// What the live set tells about a member of its frozen copy.
+#[derive(Default)]
+pub enum LiveHint {
+    Score(Option<f64>),
+    /// If the copy has the member, it is in a superseded leaf.
+    Changed,
+    #[default]
+    Unknown,
+}
+
+impl Frozen {
+    pub fn of_packed(packed: Option<Packed>, deadline: Millis) -> Self {
+        Frozen { body: Body::Packed(packed), deadline }
+    }
+
+    pub fn missing() -> Self {
+        Frozen::of_packed(None, Millis::NEVER)
+    }
+
+    pub(super) fn of_tree(tree: Tree, deadline: Millis, source: Option<(usize, u64)>) -> Self {
+        let frozen = FrozenTree { tree, source, searched: AtomicUsize::new(0), index: OnceLock::new() };
+        Frozen { body: Body::Tree(Arc::new(frozen)), deadline }
+    }
+
+    pub(super) fn tree(&self) -> Option<&Tree> {
+        match &self.body {
+            Body::Packed(_) => None,
+            Body::Tree(frozen) => Some(&frozen.tree),
+        }
+    }
+
+    pub(super) fn packed(&self) -> Option<&Packed> {
+        match &self.body {
+            Body::Packed(packed) => packed.as_ref(),
+            Body::Tree(_) => None,
+        }
+    }
+
+    fn packed_view(&self) -> PackedView<'_> {
+        self.packed().map(Packed::view).unwrap_or_default()
+    }
+
+    pub fn encoding(&self) -> Encoding {
+        self.tree().map_or(Encoding::Packed, |_| Encoding::Indexed)
+    }
+
+    pub fn ordered(&self) -> Ordered<'_> {
+        self.tree().map_or_else(|| Ordered::Packed(self.packed_view()), Ordered::of_tree)
+    }
+
+    pub fn len(&self) -> usize {
+        self.ordered().len()
+    }
+
+    pub fn memory_usage(&self) -> usize {
+        self.tree().map_or_else(|| self.packed_view().memory_usage(), Tree::memory_usage)
+    }
+
+    pub fn iter(&self, ranks: Range<usize>) -> FrozenIter<'_> {
+        match self.tree() {
+            Some(tree) => FrozenIter::Tree(tree.iter(ranks)),
+            None => FrozenIter::Packed(self.packed_view().slice(ranks).iter()),
+        }
+    }
+
+    /// Asks `live`, a view of the key that this was taken from, about `member`.
+    pub fn hint(&self, live: &View<'_>, member: &[u8]) -> LiveHint {
+        let (Body::Tree(frozen), Form::Indexed(head, _)) = (&self.body, live.form) else { return LiveHint::Unknown };
+        let Some((_, version)) = frozen.source.filter(|&(id, _)| id == head.set().id) else { return LiveHint::Unknown };
+        let score = live.score(member);
+        if head.meta.version == version || score.is_some_and(|score| frozen.holds(member, score)) {
+            return LiveHint::Score(score);
+        }
+        // The change marks its leaf only on reaching the live tree.
+        live.ordered(Backlog::None, |_| LiveHint::Changed)
+    }
+
+    pub fn score(&self, member: &[u8], hint: impl FnOnce() -> LiveHint) -> Option<f64> {
+        let Body::Tree(frozen) = &self.body else {
+            let packed = self.packed_view();
+            return packed.rank(member).map(|rank| packed.score(rank));
+        };
+        if frozen.index.get().is_some() {
+            return frozen.look_up(member);
+        }
+        const SEARCHES_PER_INDEX: usize = 8;
+        match hint() {
+            LiveHint::Score(score) => score,
+            LiveHint::Changed if frozen.searched.load(Relaxed) / SEARCHES_PER_INDEX < frozen.tree.len() => {
+                frozen.search_superseded(member)
+            }
+            _ => frozen.look_up(member),
+        }
+    }
+
+    pub fn standing(&self, member: &[u8], score: f64) -> Standing {
+        Standing::of(&self.ordered(), member, score)
+    }
+}
+
+impl FrozenTree {
+    fn holds(&self, member: &[u8], score: f64) -> bool {
+        let rank = self.tree.count_before(Cut::before(score, member));
+        rank < self.tree.len() && matches!(self.tree.get(rank), (found, at) if at == score && **found == *member)
+    }
+
+    fn search_superseded(&self, member: &[u8]) -> Option<f64> {
+        let compare = Member::comparer(member);
+        let mut searched = 0;
+        let found = self.tree.visit_superseded(|members, scores| {
+            searched += members.len();
+            let index = members.iter().position(|other| compare(other).is_eq());
+            index.map_or(ControlFlow::Continue(()), |index| ControlFlow::Break(scores[index]))
+        });
+        self.searched.fetch_add(searched, Relaxed);
+        found.break_value()
+    }
+
+    fn look_up(&self, member: &[u8]) -> Option<f64> {
+        let (positions, ranks) = self.index.get_or_init(|| {
+            let (positions, mut ranks) = (Positions::new(), HashTable::with_capacity(self.tree.len()));
+            for ((member, _), rank) in self.tree.iter(0..self.tree.len()).zip(0u32..) {
+                ranks.insert_unique(positions.hash(member), rank, |&rank| {
+                    positions.hash(self.tree.get(rank as usize).0)
+                });
+            }
+            (positions, ranks)
+        });
+        let mut candidates = ranks.iter_hash(positions.hash(member)).map(|&rank| self.tree.get(rank as usize));
+        candidates.find(|(found, _)| ***found == *member).map(|(_, score)| score)
+    }
+}
+
+#[derive(Clone)]
+pub enum FrozenIter<'a> {
+    Packed(PackedIter<'a>),
+    Tree(order::Iter<'a>),
+}
+
+impl<'a> Iterator for FrozenIter<'a> {
+    type Item = (&'a [u8], f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            FrozenIter::Packed(entries) => entries.next(),
+            FrozenIter::Tree(entries) => entries.next().map(|(member, score)| (&**member, score)),
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        match self {
+            FrozenIter::Packed(entries) => entries.size_hint(),
+            FrozenIter::Tree(entries) => entries.size_hint(),
+        }
+    }
+}
+
+impl DoubleEndedIterator for FrozenIter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        match self {
+            FrozenIter::Packed(entries) => entries.next_back(),
+            FrozenIter::Tree(entries) => entries.next_back().map(|(member, score)| (&**member, score)),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The large form, and how its order tree follows its log.
+//!
+//! The table is always current. The tree trails behind under a lock that no
+//! single-member write ever waits for: a writer applies a batch of commits if
+//! the lock happens to be free, and readers correct for the rest.
+#![allow(unsafe_code)]
+
+use std::ptr::{self, NonNull};
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+
+use super::{Commit, Meta};
+use crate::order::Tree;
+use crate::reclaim::{self, Garbage};
+use crate::sync::Ordering::Relaxed;
+use crate::sync::statistic::AtomicUsize;
+use crate::sync::{self, AtomicU64, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use crate::table::Table;
+use crate::tuning::{BACKLOG_LIMIT, CATCH_UP_STEP, ORDER_BATCH, READ_BACKLOG};
+
+pub struct Indexed {
+    pub(super) table: Table,
+    /// The version of the newest barrier commit.
+    pub(super) barrier: AtomicU64,
+    /// Unique within the process.
+    pub(super) id: usize,
+    /// The version of `Order::applied`, for those who do not hold the lock. Relaxed: the lock publishes the tree.
+    applied_version: AtomicU64,
+    order: CachePadded<RwLock<Order>>,
+}
+
+pub(super) struct Order {
+    pub tree: Tree,
+    /// The commit that the tree reflects, and the oldest one not yet retired.
+    applied: *mut Commit,
+}
+
+impl Order {
+    #[inline]
+    pub fn applied(&self) -> &Commit {
+        // SAFETY: only a holder of the write lock moves `applied` on and retires it.
+        unsafe { &*self.applied }
+    }
+}
+
+/// How far behind a reader lets the tree be.
+#[derive(Clone, Copy)]
+pub enum Backlog {
+    Short,
+    None,
+}
+
+/// An indexed set that no key holds yet.
+pub struct OwnedSet {
+    first: NonNull<Commit>,
+    set: NonNull<Indexed>,
+}
+
+// SAFETY: nothing else points to the set, and all its parts can be sent.
+unsafe impl Send for OwnedSet {}
+
+impl OwnedSet {
+    pub fn new(meta: Meta, table: Table, tree: Tree) -> Self {
+        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
+        let len = tree.len();
+        let set = NonNull::from(Box::leak(Box::new(Indexed {
+            table,
+            barrier: AtomicU64::new(0),
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            applied_version: AtomicU64::new(meta.version),
+            order: CachePadded::new(RwLock::new(Order { tree, applied: ptr::null_mut() })),
+        })));
+        let first = NonNull::from(Box::leak(Box::new(Commit::first(set.as_ptr(), meta, len))));
+        // SAFETY: just allocated.
+        unsafe { set.as_ref() }.order.write().applied = first.as_ptr();
+        OwnedSet { first, set }
+    }
+
+    pub fn first(&self) -> NonNull<Commit> {
+        self.first
+    }
+}
+
+impl Drop for OwnedSet {
+    fn drop(&mut self) {
+        // SAFETY: publishing a set forgets its owner, so nobody else has this one.
+        drop(unsafe { Box::from_raw(self.set.as_ptr()) });
+    }
+}
+
+impl Drop for Indexed {
+    fn drop(&mut self) {
+        let mut commit = self.order.write().applied;
+        while !commit.is_null() {
+            // SAFETY: the set owns the commits from `applied` on, and nobody can reach it any more.
+            commit = unsafe { Box::from_raw(commit) }.next_ptr();
+        }
+    }
+}
+
+// Each `target` is a settled commit of this set.
+impl Indexed {
+    #[inline]
+    fn backlog(&self, target: &Commit) -> usize {
+        target.meta.version.saturating_sub(self.applied_version.load(Relaxed)) as usize
+    }
+
+    /// A writer's share of keeping the tree up. It waits for nobody, or at worst for a millisecond.
+    #[inline]
+    pub fn follow(&self, target: &Commit) {
+        match self.backlog(target) {
+            backlog if backlog < ORDER_BATCH => {}
+            backlog if backlog < BACKLOG_LIMIT => self.try_advance(target),
+            // Writers are outrunning the lock's holder, who may need this core.
+            _ => {
+                if let Some(mut order) = self.order.try_write_for(Duration::from_millis(1)) {
+                    self.advance(&mut order, target);
+                }
+            }
+        }
+    }
+
+    fn try_advance(&self, target: &Commit) {
+        if let Some(mut order) = self.order.try_write() {
+            self.advance(&mut order, target);
+        }
+    }
+
+    /// Locks the tree, at most `allowed` behind `target`. It may be ahead.
+    #[inline]
+    pub(super) fn read_order(&self, target: &Commit, allowed: Backlog) -> RwLockReadGuard<'_, Order> {
+        match (self.backlog(target), allowed) {
+            (0, _) => {}
+            (backlog, Backlog::Short) if backlog <= READ_BACKLOG => {
+                // Once writes stop, readers should not correct for the last few forever.
+                if sync::now_and_then() {
+                    self.try_advance(target);
+                }
+            }
+            _ => return self.catch_up(target),
+        }
+        self.order.read()
+    }
+
+    fn catch_up(&self, target: &Commit) -> RwLockReadGuard<'_, Order> {
+        let mut order = self.order.write();
+        while !self.advance(&mut order, target) {
+            RwLockWriteGuard::bump(&mut order);
+        }
+        RwLockWriteGuard::downgrade(order)
+    }
+
+    /// Takes one bounded step towards `target`, and tells whether the tree has reached it.
+    fn advance(&self, order: &mut Order, target: &Commit) -> bool {
+        let guard = reclaim::pin();
+        // SAFETY: commits from `applied` on are retired only below, under this pin.
+        let start = unsafe { &*order.applied };
+        let stop = target.meta.version.min(start.meta.version + CATCH_UP_STEP as u64);
+        let mut end = start;
+        while end.meta.version < stop {
+            let next = end.next_ptr();
+            let bytes = end.size();
+            // SAFETY: a settled commit follows, so this one is no head, and `applied` leaves it now.
+            unsafe {
+                guard.retire(Garbage::boxed(std::mem::replace(&mut order.applied, next).cast_const()), bytes);
+                end = &*next;
+            }
+            if end.has_tree() {
+                break;
+            }
+        }
+        match end.take_tree() {
+            Some(tree) => order.tree = tree,
+            None => order.tree.apply(start.changes_until(Some(end))),
+        }
+        self.applied_version.store(end.meta.version, Relaxed);
+        end.meta.version >= target.meta.version
+    }
+}

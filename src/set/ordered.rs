@@ -1,0 +1,175 @@
+//! Reads by rank and score, from either form.
+//!
+//! A live tree lacks its set's latest changes. Rather than wait for them to be
+//! applied, a read corrects its answer for those few.
+
+use std::ops::Range;
+
+use super::Commit;
+use super::packed::PackedView;
+use crate::order::{Change, Cut, Side, Tree};
+use crate::{Member, Members};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Ascending,
+    Descending,
+}
+
+/// A set's members in order, at one instant.
+pub enum Ordered<'a> {
+    Packed(PackedView<'a>),
+    Tree(&'a Tree, Pending<'a>),
+}
+
+/// The changes that a tree lacks.
+#[derive(Clone, Copy)]
+pub struct Pending<'a> {
+    /// Those after the first commit, up to the second.
+    pub(super) logged: Option<(&'a Commit, &'a Commit)>,
+    /// Then those of a transaction.
+    pub(super) staged: &'a [Change],
+    /// The number of members once all are applied.
+    pub(super) len: usize,
+}
+
+impl<'a> Pending<'a> {
+    #[inline]
+    fn for_each(self, mut visit: impl FnMut(&'a Change)) {
+        if let Some((applied, last)) = self.logged {
+            applied.changes_until(Some(last)).for_each(&mut visit);
+        }
+        self.staged.iter().for_each(visit);
+    }
+
+    /// At least the number of changes.
+    #[inline]
+    fn most(self) -> usize {
+        let logged = self.logged.map_or(0, |(applied, last)| last.meta.version - applied.meta.version);
+        logged as usize + self.staged.len()
+    }
+}
+
+/// Where the entries of some ranks are found.
+enum Window<'a> {
+    /// No pending change falls among them: they have these ranks in the tree.
+    InTree(Range<usize>),
+    Merged(Vec<(&'a Member, f64)>),
+}
+
+impl<'a> Ordered<'a> {
+    pub(super) fn of_tree(tree: &'a Tree) -> Self {
+        Ordered::Tree(tree, Pending { logged: None, staged: &[], len: tree.len() })
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Ordered::Packed(packed) => packed.len(),
+            Ordered::Tree(_, pending) => pending.len,
+        }
+    }
+
+    #[inline]
+    pub fn count_before(&self, mut cut: Cut<'_>) -> usize {
+        match *self {
+            Ordered::Packed(packed) => packed.count_before(cut),
+            Ordered::Tree(tree, pending) => {
+                let mut correction = 0;
+                pending.for_each(|change| {
+                    correction += change.growth_before(cut);
+                    if cut.side == Side::BeforeExisting && change.after() == Some(cut.score) {
+                        // The entry may not have reached the tree.
+                        cut.side = Side::Before;
+                    }
+                });
+                tree.count_before(cut).saturating_add_signed(correction)
+            }
+        }
+    }
+
+    /// The number of members whose score is at most `score`.
+    #[inline]
+    pub fn count_up_to(&self, score: f64) -> usize {
+        if score == f64::INFINITY { self.len() } else { self.count_before(Cut::before(score.next_up(), &[])) }
+    }
+
+    pub fn lowest_score(&self) -> Option<f64> {
+        (self.len() > 0).then(|| match *self {
+            Ordered::Packed(packed) => packed.score(0),
+            Ordered::Tree(tree, pending) => match window(tree, pending, 0..1) {
+                Window::InTree(ranks) => tree.get(ranks.start).1,
+                Window::Merged(entries) => entries[0].1,
+            },
+        })
+    }
+
+    /// Appends the members of `ranks`, which lie within the set.
+    #[inline]
+    pub fn list(&self, ranks: Range<usize>, direction: Direction, list: &mut Members) {
+        if ranks.is_empty() {
+            return;
+        }
+        if let (Ordered::Packed(packed), Direction::Ascending) = (self, direction) {
+            return packed.slice(ranks).append_to(list);
+        }
+        list.reserve_with(|| (ranks.len(), 16 * ranks.len()));
+        match *self {
+            Ordered::Packed(packed) => {
+                packed.slice(ranks).iter().rev().for_each(|(member, score)| list.push(member, score))
+            }
+            Ordered::Tree(tree, pending) => match window(tree, pending, ranks) {
+                Window::InTree(ranks) => append(tree.iter(ranks), direction, list),
+                Window::Merged(entries) => append(entries.into_iter(), direction, list),
+            },
+        }
+    }
+}
+
+#[inline]
+fn append<'a>(entries: impl DoubleEndedIterator<Item = (&'a Member, f64)>, direction: Direction, list: &mut Members) {
+    let push = |(member, score)| list.push_member(member, score);
+    match direction {
+        Direction::Ascending => entries.for_each(push),
+        Direction::Descending => entries.rev().for_each(push),
+    }
+}
+
+#[inline]
+fn window<'a>(tree: &'a Tree, pending: Pending<'a>, ranks: Range<usize>) -> Window<'a> {
+    if pending.most() == 0 { Window::InTree(ranks) } else { corrected_window(tree, pending, ranks) }
+}
+
+fn corrected_window<'a>(tree: &'a Tree, pending: Pending<'a>, ranks: Range<usize>) -> Window<'a> {
+    // Each pending change moves a rank by one at most, so the entries lie within this margin.
+    let around = ranks.start.saturating_sub(pending.most())..tree.len().min(ranks.end + pending.most());
+    let cut_at = |rank| {
+        let (member, score) = tree.get(rank);
+        Cut::before(score, member)
+    };
+    let low = (around.start > 0).then(|| cut_at(around.start.min(tree.len() - 1)));
+    let high = (around.end < tree.len()).then(|| cut_at(around.end));
+
+    let mut growth_below = 0;
+    let mut inside = Vec::new();
+    pending.for_each(|change| {
+        for (score, growth) in [(change.before(), -1), (change.after(), 1)] {
+            let Some(score) = score else { continue };
+            let below = low.is_some_and(|low| low.is_after(score, &change.member));
+            growth_below += if below { growth } else { 0 };
+            if !below && high.is_none_or(|high| high.is_after(score, &change.member)) {
+                inside.push((&change.member, score, growth));
+            }
+        }
+    });
+    let skip = (ranks.start - around.start).strict_sub_signed(growth_below);
+    if inside.is_empty() {
+        return Window::InTree(around.start + skip..around.start + skip + ranks.len());
+    }
+
+    inside.extend(tree.iter(around).map(|(member, score)| (member, score, 1)));
+    inside.sort_by(|a, b| a.1.total_cmp(&b.1).then_with(|| a.0.cmp(b.0)));
+    let histories = inside.chunk_by(|a, b| a.1 == b.1 && a.0 == b.0);
+    let present = histories.filter(|history| history.iter().map(|&(_, _, growth)| growth).sum::<isize>() > 0);
+    Window::Merged(present.skip(skip).take(ranks.len()).map(|history| (history[0].0, history[0].1)).collect())
+}

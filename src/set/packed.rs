@@ -1,0 +1,258 @@
+//! The small form: all members in one immutable allocation, in score order.
+//!
+//! ```text
+//! count: u16 | lengths: u8 | tags: u8 | scores: f64 | members, end to end
+//! ```
+//!
+//! Tags are one hash byte for each member. Only sets too long to search
+//! directly have them.
+
+use std::hash::Hasher;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::Meta;
+use crate::Members;
+use crate::order::{Change, Cut, Entry};
+
+const TAGGED_FROM: usize = 17;
+
+pub type PackedArc = triomphe::ThinArc<Meta, u8>;
+
+#[derive(Clone)]
+pub struct Packed(pub(super) PackedArc);
+
+#[derive(Clone, Copy, Default)]
+pub struct PackedView<'a> {
+    lens: &'a [u8],
+    tags: &'a [u8],
+    scores: &'a [[u8; 8]],
+    bytes: &'a [u8],
+}
+
+/// A stretch of a set under construction.
+enum Part<'a> {
+    Kept(PackedView<'a>),
+    New(&'a [u8], f64),
+}
+
+#[inline]
+fn tag(member: &[u8]) -> u8 {
+    // No secret is needed: at worst a search compares every member.
+    let mut hasher = foldhash::fast::FoldHasher::with_seed(0x9e37_79b9_7f4a_7c15, foldhash::SharedSeed::global_fixed());
+    hasher.write(member);
+    (hasher.finish() >> 32) as u8
+}
+
+#[inline]
+fn total(lens: &[u8]) -> usize {
+    lens.iter().map(|&len| u32::from(len)).sum::<u32>() as usize
+}
+
+impl Packed {
+    pub fn empty(meta: Meta) -> Self {
+        Packed(PackedArc::from_header_and_slice(meta, &0u16.to_ne_bytes()))
+    }
+
+    /// `entries` are ascending, and within the highest [`super::PackedLimits`].
+    pub fn from_sorted(meta: Meta, entries: &[Entry]) -> Self {
+        let parts: SmallVec<[_; 16]> = entries.iter().map(|entry| Part::New(&entry.member, entry.score)).collect();
+        Packed::assemble(meta, &parts)
+    }
+
+    fn assemble(meta: Meta, parts: &[Part<'_>]) -> Self {
+        let (count, member_bytes) = parts.iter().fold((0, 0), |(count, bytes), part| match part {
+            Part::Kept(run) => (count + run.len(), bytes + run.bytes.len()),
+            Part::New(member, _) => (count + 1, bytes + member.len()),
+        });
+        let tag_count = if count >= TAGGED_FROM { count } else { 0 };
+        let mut buffer = SmallVec::<[u8; 512]>::from_elem(0, 2 + 9 * count + tag_count + member_bytes);
+        let mut rest = &mut buffer[..];
+        let [header, mut lens, mut tags, mut scores, mut bytes] = [2, count, tag_count, 8 * count, member_bytes]
+            .map(|len| rest.split_off_mut(..len).expect("the buffer has this size"));
+        header.copy_from_slice(&(count as u16).to_ne_bytes());
+
+        #[inline]
+        fn put(column: &mut &mut [u8], bytes: &[u8]) {
+            column.split_off_mut(..bytes.len()).expect("the column has this size").copy_from_slice(bytes);
+        }
+        for part in parts {
+            match part {
+                Part::Kept(run) => {
+                    put(&mut lens, run.lens);
+                    put(&mut scores, run.scores.as_flattened());
+                    put(&mut bytes, run.bytes);
+                    match (tag_count, run.tags) {
+                        (0, _) => {}
+                        (_, []) => run.iter().for_each(|(member, _)| put(&mut tags, &[tag(member)])),
+                        (_, kept) => put(&mut tags, kept),
+                    }
+                }
+                Part::New(member, score) => {
+                    put(&mut lens, &[member.len() as u8]);
+                    put(&mut scores, &score.to_ne_bytes());
+                    put(&mut bytes, member);
+                    if tag_count > 0 {
+                        put(&mut tags, &[tag(member)]);
+                    }
+                }
+            }
+        }
+        Packed(PackedArc::from_header_and_slice(meta, &buffer))
+    }
+
+    #[inline]
+    pub fn view(&self) -> PackedView<'_> {
+        PackedView::parse(&self.0.slice)
+    }
+
+    pub fn with_meta(mut self, meta: Meta) -> Self {
+        let in_place = self.0.with_arc_mut(|arc| triomphe::Arc::get_mut(arc).map(|own| *own.header_mut() = meta));
+        in_place.map_or_else(|| Packed(PackedArc::from_header_and_slice(meta, &self.0.slice)), |()| self.clone())
+    }
+}
+
+impl<'a> PackedView<'a> {
+    #[inline]
+    pub(super) fn count_in(data: &[u8]) -> usize {
+        u16::from_ne_bytes([data[0], data[1]]).into()
+    }
+
+    #[inline]
+    pub(super) fn parse(data: &'a [u8]) -> Self {
+        let count = Self::count_in(data);
+        let (lens, rest) = data[2..].split_at(count);
+        let (tags, rest) = rest.split_at(if count >= TAGGED_FROM { count } else { 0 });
+        let (scores, bytes) = rest.split_at(8 * count);
+        PackedView { lens, tags, scores: scores.as_chunks().0, bytes }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.lens.len()
+    }
+
+    pub fn memory_usage(&self) -> usize {
+        let header = 2 * size_of::<usize>() + size_of::<Meta>() + 2;
+        header + 9 * self.len() + self.tags.len() + self.bytes.len()
+    }
+
+    #[inline]
+    pub fn score(&self, rank: usize) -> f64 {
+        f64::from_ne_bytes(self.scores[rank])
+    }
+
+    #[inline]
+    fn member(&self, rank: usize) -> &'a [u8] {
+        &self.bytes[total(&self.lens[..rank])..][..self.lens[rank].into()]
+    }
+
+    #[inline]
+    pub fn slice(&self, ranks: Range<usize>) -> Self {
+        let (before, after) = (total(&self.lens[..ranks.start]), total(&self.lens[ranks.end..]));
+        PackedView {
+            lens: &self.lens[ranks.clone()],
+            tags: self.tags.get(ranks.clone()).unwrap_or_default(),
+            scores: &self.scores[ranks],
+            bytes: &self.bytes[before..self.bytes.len() - after],
+        }
+    }
+
+    #[inline]
+    pub fn iter(&self) -> PackedIter<'a> {
+        PackedIter { entries: self.lens.iter().zip(self.scores), bytes: self.bytes }
+    }
+
+    #[inline]
+    pub fn append_to(&self, list: &mut Members) {
+        let mut end = 0;
+        let entries = self.lens.iter().zip(self.scores).map(|(&len, &score)| {
+            end += usize::from(len);
+            (end, f64::from_ne_bytes(score))
+        });
+        list.reserve_with(|| (self.len(), self.bytes.len()));
+        list.push_run(self.bytes, entries);
+    }
+
+    #[inline]
+    pub fn rank(&self, member: &[u8]) -> Option<usize> {
+        if self.tags.is_empty() {
+            // Members tend to share prefixes, so their last bytes tell them apart best.
+            self.iter().position(|(other, _)| other.last() == member.last() && other == member)
+        } else {
+            memchr::memchr_iter(tag(member), self.tags).find(|&rank| self.member(rank) == member)
+        }
+    }
+
+    #[inline]
+    pub fn count_before(&self, cut: Cut<'_>) -> usize {
+        let mut low = self.scores.partition_point(|&score| f64::from_ne_bytes(score) < cut.score);
+        let tied = |score: &[u8; 8]| f64::from_ne_bytes(*score) == cut.score;
+        let mut high =
+            if self.scores.get(low).is_some_and(tied) { low + self.scores[low..].partition_point(tied) } else { low };
+        while low < high {
+            let middle = low.midpoint(high);
+            if cut.is_after_tie(self.member(middle).cmp(cut.member)) { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+
+    /// The set after `changes` to distinct members, which keep it within the limits.
+    pub fn apply(&self, meta: Meta, changes: &[Change]) -> Packed {
+        // At a rank, insertions come before the removal of the entry there.
+        let mut edits = SmallVec::<[(usize, Option<(f64, &[u8])>); 4]>::new();
+        for change in changes {
+            let rank = |score| self.count_before(Cut::before(score, &change.member));
+            edits.extend(change.before().map(|score| (rank(score), None)));
+            edits.extend(change.after().map(|score| (rank(score), Some((score, &*change.member)))));
+        }
+        edits.sort_unstable_by(|a, b| {
+            let key = |&(rank, new): &(usize, Option<(f64, &'_ [u8])>)| (rank, new.is_none());
+            key(a).cmp(&key(b)).then_with(|| a.1.partial_cmp(&b.1).expect("scores are not NaN"))
+        });
+
+        let mut parts = SmallVec::<[Part<'_>; 5]>::new();
+        let mut next = 0;
+        for (rank, new) in edits {
+            if next < rank {
+                parts.push(Part::Kept(self.slice(next..rank)));
+            }
+            parts.extend(new.map(|(score, member)| Part::New(member, score)));
+            next = rank + usize::from(new.is_none());
+        }
+        if next < self.len() {
+            parts.push(Part::Kept(self.slice(next..self.len())));
+        }
+        Packed::assemble(meta, &parts)
+    }
+}
+
+#[derive(Clone)]
+pub struct PackedIter<'a> {
+    entries: std::iter::Zip<std::slice::Iter<'a, u8>, std::slice::Iter<'a, [u8; 8]>>,
+    bytes: &'a [u8],
+}
+
+impl<'a> Iterator for PackedIter<'a> {
+    type Item = (&'a [u8], f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (&len, &score) = self.entries.next()?;
+        Some((self.bytes.split_off(..len.into())?, f64::from_ne_bytes(score)))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.entries.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for PackedIter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        let (&len, &score) = self.entries.next_back()?;
+        Some((self.bytes.split_off(self.bytes.len() - usize::from(len)..)?, f64::from_ne_bytes(score)))
+    }
+}

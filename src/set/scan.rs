@@ -1,0 +1,135 @@
+//! One step of a ZSCAN, on either form.
+
+use std::ops::{Range, RangeInclusive};
+
+use memchr::memmem::Finder;
+
+use super::packed::PackedView;
+use super::view::Form;
+use super::{Commit, Staged, View};
+use crate::position::{Position, Positions};
+use crate::table::{Bucket, Run, Walked};
+use crate::{Members, Pattern};
+
+/// A MATCH pattern, prepared for searching many members at once.
+#[derive(Clone, Debug)]
+pub struct Filter {
+    pattern: Pattern,
+    required: Finder<'static>,
+}
+
+impl Filter {
+    /// `None` if the pattern lets everything through.
+    pub fn new(pattern: Pattern) -> Option<Self> {
+        let required = Finder::new(pattern.required_bytes()).into_owned();
+        (!pattern.matches_everything()).then_some(Filter { pattern, required })
+    }
+
+    #[inline]
+    pub fn passes(filter: Option<&Filter>, bytes: &[u8]) -> bool {
+        filter.is_none_or(|filter| filter.pattern.matches(bytes))
+    }
+
+    /// One vector search over all the keys of `run` skips those without the required bytes.
+    fn append_matches(&self, run: &Run<'_>, page: &mut Members) {
+        let (mut index, mut offset) = (0, 0);
+        while index < run.len()
+            && let Some(found) = self.required.find(&run.keys[offset..])
+        {
+            if found > 0 {
+                index = run.count_ending_by(offset + found);
+            }
+            // Where one matches, the next often does too.
+            for (key, end, value) in run.records_from(index) {
+                (index, offset) = (index + 1, end);
+                if !self.pattern.matches(&run.keys[key..end]) {
+                    break;
+                }
+                page.push(&run.keys[key..end], f64::from_bits(value));
+            }
+        }
+    }
+}
+
+pub struct ScanStep<'a> {
+    pub range: RangeInclusive<Position>,
+    pub count: usize,
+    /// Return a packed set whole and in score order, whatever the range and count.
+    pub whole_if_packed: bool,
+    pub filter: Option<&'a Filter>,
+    pub positions: &'a Positions,
+}
+
+impl ScanStep<'_> {
+    /// Appends the members that this step finds in `view`.
+    #[inline]
+    pub fn run(&self, view: &View<'_>, page: &mut Members) -> Walked {
+        match view.form {
+            Form::Packed(packed) => self.scan_packed(packed, page),
+            Form::Indexed(head, Some(staged)) if !staged.changes().is_empty() => self.scan_staged(head, staged, page),
+            Form::Indexed(head, _) => {
+                let expected = self.count.min(head.len());
+                let visit = |bucket: Bucket<'_>, range| self.append(bucket, range, expected, page);
+                head.table().walk(self.range.clone(), self.count, head.len(), visit)
+            }
+        }
+    }
+
+    #[inline]
+    fn offer(&self, member: &[u8], score: f64, page: &mut Members) {
+        if Filter::passes(self.filter, member) {
+            page.push(member, score);
+        }
+    }
+
+    #[inline]
+    fn append(&self, bucket: Bucket<'_>, range: Range<usize>, expected: usize, page: &mut Members) {
+        match (bucket.run(range.clone()), self.filter) {
+            (Some(run), None) => {
+                page.reserve_with(|| (expected, expected * (bucket.key_bytes() / bucket.len().max(1) + 2)));
+                page.push_run(run.keys, run.ends_and_values().map(|(end, value)| (end, f64::from_bits(value))));
+            }
+            (Some(run), Some(filter)) => filter.append_matches(&run, page),
+            (None, _) => {
+                range.for_each(|index| self.offer(bucket.key(index), f64::from_bits(bucket.value(index)), page))
+            }
+        }
+    }
+
+    fn scan_packed(&self, packed: PackedView<'_>, page: &mut Members) -> Walked {
+        if self.whole_if_packed {
+            match self.filter {
+                None => packed.append_to(page),
+                Some(_) => packed.iter().for_each(|(member, score)| self.offer(member, score, page)),
+            }
+            return Walked { examined: packed.len(), next: None };
+        }
+        let placed = packed.iter().map(|(member, score)| (self.positions.of(member), member, score));
+        let mut placed: Vec<_> = placed.filter(|(position, ..)| self.range.contains(position)).collect();
+        placed.sort_unstable_by_key(|&(position, ..)| position);
+        let last = placed.get(self.count - 1).map_or(Position::LAST, |&(position, ..)| position);
+        let (taken, left) = placed.split_at(placed.partition_point(|&(position, ..)| position <= last));
+        taken.iter().for_each(|&(_, member, score)| self.offer(member, score, page));
+        Walked { examined: taken.len(), next: left.first().map(|&(position, ..)| position) }
+    }
+
+    /// Walks the table, then puts the transaction's changes in place of what they changed.
+    fn scan_staged(&self, head: &Commit, staged: &Staged, page: &mut Members) -> Walked {
+        let mut examined = 0;
+        let Walked { next, .. } = head.table().walk(self.range.clone(), self.count, 0, |bucket, range| {
+            for index in range.filter(|&index| staged.change_of(bucket.key(index)).is_none()) {
+                examined += 1;
+                self.offer(bucket.key(index), f64::from_bits(bucket.value(index)), page);
+            }
+        });
+        for change in staged.changes() {
+            let position = self.positions.of(&change.member);
+            let was_passed = self.range.contains(&position) && next.is_none_or(|next| position < next);
+            if let Some(score) = change.after().filter(|_| was_passed) {
+                examined += 1;
+                self.offer(&change.member, score, page);
+            }
+        }
+        Walked { examined, next }
+    }
+}

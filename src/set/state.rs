@@ -1,0 +1,227 @@
+//! A key's state as one tagged pointer, and the state that a write leads to.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::ptr;
+
+use super::indexed::OwnedSet;
+use super::packed::{PackedArc, PackedView};
+use super::view::Form;
+use super::{Commit, Content, Effect, Forms, Frozen, Indexed, Meta, Packed, View, Write};
+use crate::clock::Millis;
+use crate::reclaim::{Garbage, Guard};
+use crate::sync::AtomicU64;
+
+/// Set in the pointer to a commit. The next bit up is left to the keyspace.
+const COMMIT_TAG: usize = 1;
+
+/// A state that a key has, or had, and that stays allocated for `'a`. A commit here is settled.
+#[derive(Clone, Copy)]
+pub struct State<'a>(*mut (), PhantomData<&'a Commit>);
+
+enum Target<'a> {
+    Packed(&'a Meta, &'a [u8]),
+    Indexed(&'a Commit),
+}
+
+impl<'a> State<'a> {
+    /// Settles the state if need be.
+    ///
+    /// # Safety
+    /// `raw` came from [`NewState::as_raw`], has taken effect, and was read under `guard`.
+    #[inline]
+    pub unsafe fn load(raw: *mut (), guard: &'a Guard) -> Self {
+        let state = State(raw, PhantomData);
+        if let Some(commit) = state.commit() {
+            // SAFETY: the caller's promise.
+            unsafe { commit.settle(guard) };
+        }
+        state
+    }
+
+    /// # Safety
+    /// `raw` is a settled state that is not retired during `'a`.
+    #[inline]
+    pub unsafe fn from_raw(raw: *mut ()) -> Self {
+        State(raw, PhantomData)
+    }
+
+    #[inline]
+    pub fn as_raw(self) -> *mut () {
+        self.0
+    }
+
+    /// Borrows the reference that the key holds.
+    #[inline]
+    fn packed_arc(self) -> Option<ManuallyDrop<PackedArc>> {
+        // SAFETY: an untagged state came from `PackedArc::as_ptr`, and its reference is not dropped here.
+        (self.0.addr() & COMMIT_TAG == 0).then(|| ManuallyDrop::new(unsafe { PackedArc::from_raw(self.0.cast()) }))
+    }
+
+    #[inline]
+    fn target(self) -> Target<'a> {
+        // SAFETY: the tag says what was allocated, and it lives for `'a`.
+        unsafe {
+            match self.packed_arc() {
+                Some(arc) => Target::Packed(&*ptr::from_ref(&arc.header.header), &*ptr::from_ref(&arc.slice)),
+                None => Target::Indexed(&*self.0.byte_sub(COMMIT_TAG).cast()),
+            }
+        }
+    }
+
+    #[inline]
+    pub fn commit(self) -> Option<&'a Commit> {
+        match self.target() {
+            Target::Packed(..) => None,
+            Target::Indexed(commit) => Some(commit),
+        }
+    }
+
+    #[inline]
+    pub fn set(self) -> Option<*const Indexed> {
+        self.commit().map(Commit::set_ptr)
+    }
+
+    pub fn packed(self) -> Option<Packed> {
+        self.packed_arc().map(|arc| Packed(PackedArc::clone(&arc)))
+    }
+
+    #[inline]
+    pub fn meta(self) -> Meta {
+        match self.target() {
+            Target::Packed(meta, _) => *meta,
+            Target::Indexed(commit) => commit.meta,
+        }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        match self.target() {
+            Target::Packed(_, data) => PackedView::count_in(data),
+            Target::Indexed(commit) => commit.len(),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn view(self) -> View<'a> {
+        match self.target() {
+            Target::Packed(meta, data) => View { form: Form::Packed(PackedView::parse(data)), deadline: meta.deadline },
+            Target::Indexed(commit) => View { form: Form::Indexed(commit, None), deadline: commit.meta.deadline },
+        }
+    }
+
+    /// To be trusted only if the view is intact afterwards.
+    pub fn freeze(self) -> Frozen {
+        self.view().freeze(self.packed())
+    }
+
+    /// What to free once no key has this state or a later one of the same set,
+    /// and its size if it is small. Commits are freed by their set.
+    ///
+    /// # Safety
+    /// Called once for a packed state, and once for all states of a set.
+    #[inline]
+    pub unsafe fn into_garbage(self) -> (Garbage, Option<usize>) {
+        unsafe fn free_packed(raw: *mut ()) {
+            // SAFETY: this is the key's reference.
+            drop(unsafe { PackedArc::from_raw(raw.cast()) });
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.target() {
+                Target::Packed(_, data) => (Garbage::new(self.0, free_packed), Some(32 + data.len())),
+                Target::Indexed(commit) => (Garbage::boxed(commit.set_ptr()), None),
+            }
+        }
+    }
+}
+
+/// A state that has not taken effect. Dropping it frees all that it built.
+pub struct NewState<'a>(Kind<'a>);
+
+enum Kind<'a> {
+    Whole(Content),
+    /// The commit is dropped before the set that it may own.
+    Appended {
+        commit: Unpublished,
+        slot: Option<&'a AtomicU64>,
+        _created: Option<OwnedSet>,
+    },
+}
+
+/// Not a `Box`, which would claim sole access while other threads already read the commit.
+struct Unpublished(*mut Commit);
+
+impl Drop for Unpublished {
+    fn drop(&mut self) {
+        // SAFETY: publishing forgets this.
+        drop(unsafe { Box::from_raw(self.0) });
+    }
+}
+
+impl<'a> NewState<'a> {
+    pub fn empty(meta: Meta) -> Self {
+        Packed::empty(Meta { deadline: Millis::NEVER, ..meta }).into()
+    }
+
+    #[inline]
+    pub(super) fn appended(commit: Box<Commit>, slot: Option<&'a AtomicU64>, created: Option<OwnedSet>) -> Self {
+        NewState(Kind::Appended { commit: Unpublished(Box::into_raw(commit)), slot, _created: created })
+    }
+
+    /// The state after a non-empty `write` to `view`, whose meta is `meta`.
+    #[inline]
+    pub fn after(view: &View<'a>, meta: Meta, write: Write<'a>, forms: Forms<'_>) -> Self {
+        let len = write.len_after(view);
+        let meta = match write.effect {
+            Some(Effect::SetDeadline(deadline)) => meta.next(deadline),
+            None if len > 0 => meta.next(meta.deadline),
+            Some(Effect::Delete) | None => return NewState::empty(meta.next(Millis::NEVER)),
+        };
+        let Form::Indexed(head, _) = view.form else {
+            return NewState(Kind::Whole(forms.apply_to_packed(view, meta, &write.changes, len)));
+        };
+        match forms.repack(head, meta, &write.changes, len) {
+            Some(packed) => packed.into(),
+            None => NewState::appended(head.append(meta, len, write.changes, write.slot.is_some()), write.slot, None),
+        }
+    }
+
+    #[inline]
+    pub fn as_raw(&self) -> *mut () {
+        let tagged = |commit: *mut Commit| commit.cast::<()>().wrapping_byte_add(COMMIT_TAG);
+        match &self.0 {
+            Kind::Whole(Content::Packed(packed)) => packed.0.as_ptr().cast_mut().cast(),
+            Kind::Whole(Content::Indexed(set)) => tagged(set.first().as_ptr()),
+            Kind::Appended { commit, .. } => tagged(commit.0),
+        }
+    }
+
+    /// Hands the state over to its key, and settles it.
+    ///
+    /// # Safety
+    /// [`NewState::as_raw`] has taken effect, while the caller held `guard`.
+    #[inline]
+    pub unsafe fn into_published<'g>(self, guard: &'g Guard) -> State<'g> {
+        let state = State(self.as_raw(), PhantomData);
+        if let Kind::Appended { commit, slot, .. } = &self.0 {
+            // SAFETY: the caller's promise.
+            unsafe { (*commit.0).complete(*slot, guard) };
+        }
+        mem::forget(self);
+        state
+    }
+}
+
+impl From<Packed> for NewState<'_> {
+    #[inline]
+    fn from(packed: Packed) -> Self {
+        NewState(Kind::Whole(Content::Packed(packed)))
+    }
+}

@@ -1,0 +1,309 @@
+//! What a command sees of a set, and what it asks to have changed.
+//!
+//! Commands are written against these two types alone, so the same code serves
+//! direct calls and transactions, on both forms.
+
+use hashbrown::HashMap;
+
+use super::commit::Changes;
+use super::ordered::Pending;
+use super::packed::PackedView;
+use super::{Backlog, Commit, Encoding, Frozen, Ordered, Packed, Staged};
+use crate::Member;
+use crate::clock::Millis;
+use crate::order::{Change, Cut, Side};
+use crate::sync::AtomicU64;
+use crate::sync::Ordering::Acquire;
+
+/// A set at one instant. A missing key is an empty set.
+pub struct View<'a> {
+    pub(super) form: Form<'a>,
+    pub deadline: Millis,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Form<'a> {
+    Packed(PackedView<'a>),
+    /// As of a settled commit, plus a transaction's own changes.
+    Indexed(&'a Commit, Option<&'a Staged>),
+}
+
+/// The result of looking a member up.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub score: Option<f64>,
+    slot: Option<&'a AtomicU64>,
+}
+
+impl Found<'_> {
+    /// For a score that was learnt some other way.
+    #[inline]
+    pub fn at(score: Option<f64>) -> Self {
+        Found { score, slot: None }
+    }
+}
+
+impl<'a> View<'a> {
+    #[inline]
+    pub fn missing() -> Self {
+        View { form: Form::Packed(PackedView::default()), deadline: Millis::NEVER }
+    }
+
+    pub fn of_packed(packed: &'a Packed, deadline: Millis) -> Self {
+        View { form: Form::Packed(packed.view()), deadline }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self.form {
+            Form::Packed(packed) => packed.len(),
+            Form::Indexed(head, staged) => staged.map_or(head.len(), Staged::len),
+        }
+    }
+
+    #[inline]
+    pub fn exists(&self) -> bool {
+        self.len() > 0
+    }
+
+    pub fn encoding(&self) -> Encoding {
+        match self.form {
+            Form::Packed(_) => Encoding::Packed,
+            Form::Indexed(..) => Encoding::Indexed,
+        }
+    }
+
+    /// The bytes of the hash table, if there is one.
+    pub fn table_memory(&self) -> usize {
+        match self.form {
+            Form::Packed(_) => 0,
+            Form::Indexed(head, _) => size_of::<super::Indexed>() + head.table().memory_usage(),
+        }
+    }
+
+    /// Whether the answers read through this view can be trusted. If not, the caller starts again.
+    #[inline]
+    pub fn is_intact(&self) -> bool {
+        match self.form {
+            Form::Packed(_) => true,
+            Form::Indexed(head, _) => head.is_intact(),
+        }
+    }
+
+    /// Whether a later write is already known, so that a commit on this view would lose.
+    #[inline]
+    pub fn is_outdated(&self) -> bool {
+        self.later_changes().is_some()
+    }
+
+    /// Looks `member` up as it is now, which may be later than the view's instant.
+    #[inline]
+    fn find_latest(&self, member: &[u8]) -> Found<'a> {
+        match self.form {
+            Form::Packed(packed) => Found::at(packed.rank(member).map(|rank| packed.score(rank))),
+            Form::Indexed(head, staged) => {
+                if let Some(change) = staged.and_then(|staged| staged.change_of(member)) {
+                    return Found::at(change.after());
+                }
+                let table = head.table();
+                let slot = table.get(table.positions().of(member), member);
+                // Acquire pairs with `Commit::complete`: who sees a new score also finds its commit in the log.
+                Found { score: slot.map(|slot| f64::from_bits(slot.load(Acquire))), slot }
+            }
+        }
+    }
+
+    /// The changes made since the view's instant, if any.
+    #[inline]
+    fn later_changes(&self) -> Option<impl Iterator<Item = &'a Change>> {
+        match self.form {
+            Form::Indexed(head, None) => head.next().map(|_| head.changes_until(None)),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn find(&self, member: &[u8]) -> Found<'a> {
+        let latest = self.find_latest(member);
+        let undone = self.later_changes().and_then(|mut later| later.find(|change| *change.member == *member));
+        undone.map_or(latest, |change| Found::at(change.before()))
+    }
+
+    #[inline]
+    pub fn score(&self, member: &[u8]) -> Option<f64> {
+        self.find(member).score
+    }
+
+    /// The scores of many members, reading the log once for all of them.
+    pub fn scores<'m>(&self, members: impl Iterator<Item = &'m [u8]> + Clone) -> Vec<Option<f64>> {
+        let prefetched = self.prefetching(members.clone(), |member| member);
+        let mut scores: Vec<_> = prefetched.map(|member| self.find_latest(member).score).collect();
+        if let Some(later) = self.later_changes() {
+            let mut undone = HashMap::<&[u8], _>::new();
+            later.for_each(|change| _ = undone.entry(&change.member).or_insert(change.before()));
+            for (score, member) in scores.iter_mut().zip(members) {
+                *score = undone.get(member).copied().unwrap_or(*score);
+            }
+        }
+        scores
+    }
+
+    /// Yields `items`, having started the lookup of each one's member some items earlier.
+    pub fn prefetching<'m, T>(
+        &self,
+        items: impl Iterator<Item = T> + Clone,
+        member: impl Fn(T) -> &'m [u8],
+    ) -> impl Iterator<Item = T> {
+        const AHEAD: usize = 8;
+        let mut coming = items.clone().map(member).inspect(|member| self.prefetch_bucket(member));
+        coming.nth(AHEAD);
+        items.inspect(move |_| _ = coming.next())
+    }
+
+    /// Starts the first of a lookup's two cache misses.
+    #[inline]
+    pub fn prefetch_bucket(&self, member: &[u8]) {
+        if let Form::Indexed(head, _) = self.form {
+            head.table().bucket(head.table().positions().of(member));
+        }
+    }
+
+    /// Starts the second of a lookup's two cache misses.
+    #[inline]
+    pub fn prefetch_record(&self, member: &[u8]) {
+        if let Form::Indexed(head, _) = self.form {
+            let position = head.table().positions().of(member);
+            head.table().bucket(position).prefetch_record(position);
+        }
+    }
+
+    /// Reads the set in order, at this view's instant or at a later one during the call.
+    #[inline]
+    pub fn ordered<R>(&self, allowed: Backlog, read: impl FnOnce(&Ordered<'_>) -> R) -> R {
+        self.ordered_at(allowed, |ordered, _| read(ordered))
+    }
+
+    /// Also passes on the commit that the order reflects.
+    #[inline]
+    fn ordered_at<R>(&self, allowed: Backlog, read: impl FnOnce(&Ordered<'_>, Option<&Commit>) -> R) -> R {
+        let (head, staged) = match self.form {
+            Form::Packed(packed) => return read(&Ordered::Packed(packed), None),
+            Form::Indexed(head, staged) => (head, staged),
+        };
+        if let Some(tree) = staged.and_then(Staged::tree_if_needed) {
+            return read(&Ordered::of_tree(tree), None);
+        }
+        let order = head.set().read_order(head, allowed);
+        let applied = order.applied();
+        let last = if applied.meta.version > head.meta.version { applied } else { head };
+        let pending = Pending {
+            logged: Some((applied, last)),
+            staged: staged.map_or(&[], Staged::changes),
+            len: staged.map_or(last.len(), Staged::len),
+        };
+        read(&Ordered::Tree(&order.tree, pending), Some(last))
+    }
+
+    /// A member's rank, its score, and the number of members.
+    #[inline]
+    pub fn standing(&self, member: &[u8]) -> Option<Standing> {
+        let head = match self.form {
+            Form::Packed(packed) => {
+                return packed.rank(member).map(|rank| Standing { rank, score: packed.score(rank), len: packed.len() });
+            }
+            Form::Indexed(head, _) => head,
+        };
+        // The lookup's cache misses are taken outside the lock.
+        let score = self.score(member)?;
+        self.ordered_at(Backlog::Short, |ordered, last| {
+            let since = head.changes_until(last.or(Some(head))).filter(|change| *change.member == *member);
+            Some(Standing::of(ordered, member, since.last().map_or(Some(score), Change::after)?))
+        })
+    }
+
+    /// An immutable copy that outlives the view. `packed` is the allocation behind a packed view.
+    pub(super) fn freeze(&self, packed: Option<Packed>) -> Frozen {
+        match self.form {
+            Form::Packed(_) => Frozen::of_packed(packed, self.deadline),
+            Form::Indexed(_, Some(staged)) if !staged.changes().is_empty() => {
+                Frozen::of_tree(staged.tree().clone(), self.deadline, None)
+            }
+            Form::Indexed(head, staged) => {
+                let order = head.set().read_order(head, Backlog::None);
+                let meta = order.applied().meta;
+                let deadline = if staged.is_some() { self.deadline } else { meta.deadline };
+                Frozen::of_tree(order.tree.clone(), deadline, Some((head.set().id, meta.version)))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Standing {
+    rank: usize,
+    score: f64,
+    len: usize,
+}
+
+impl Standing {
+    #[inline]
+    pub(super) fn of(ordered: &Ordered<'_>, member: &[u8], score: f64) -> Self {
+        let rank = ordered.count_before(Cut::before(score, member).on(Side::BeforeExisting));
+        Standing { rank, score, len: ordered.len() }
+    }
+
+    #[inline]
+    pub fn ascending(self) -> (usize, f64) {
+        (self.rank, self.score)
+    }
+
+    #[inline]
+    pub fn descending(self) -> (usize, f64) {
+        // A view that is not intact may hold nonsense, which its caller discards.
+        (self.len.saturating_sub(self.rank + 1), self.score)
+    }
+}
+
+/// A command's wishes. It either changes members or has one other [`Effect`].
+#[derive(Default)]
+pub struct Write<'a> {
+    pub(super) changes: Changes,
+    /// Where the score lives, if the whole write is one new score.
+    pub(super) slot: Option<&'a AtomicU64>,
+    growth: isize,
+    pub effect: Option<Effect>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Effect {
+    Delete,
+    SetDeadline(Millis),
+}
+
+impl<'a> Write<'a> {
+    /// Gives `member` a new score, or removes it. A write names each member once at most.
+    #[inline]
+    pub fn set(&mut self, member: &[u8], found: Found<'a>, new: Option<f64>) {
+        if found.score != new {
+            let change = Change::new(Member::from(member), found.score, new);
+            self.slot = found.slot.filter(|_| self.changes.is_empty() && new.is_some());
+            self.growth += change.growth();
+            self.changes.push(change);
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.effect.is_none()
+    }
+
+    /// The number of members that `view` has after the changes.
+    #[inline]
+    pub fn len_after(&self, view: &View<'_>) -> usize {
+        view.len().saturating_add_signed(self.growth)
+    }
+
+    pub fn into_changes(self) -> impl std::ops::Deref<Target = [Change]> + use<> {
+        self.changes
+    }
+}

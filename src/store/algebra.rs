@@ -1,0 +1,314 @@
+//! Union, intersection and difference.
+//!
+//! Inputs of like size are merged: all their members are sorted by hash, in
+//! parallel, and each run of one member is folded. If the result must lie
+//! within one much smaller input, its members are looked up in the others.
+
+use std::ops::ControlFlow;
+
+use super::{Aggregate, Mode, Sources, Store, add, lookup};
+use crate::clock::Millis;
+use crate::error::check_key;
+use crate::keyspace::Scope;
+use crate::order::Entry;
+use crate::parallel::{self, Workers};
+use crate::position::Positions;
+use crate::set::{Frozen, Meta};
+use crate::{Member, Members, Result};
+
+impl<M: Mode> Store<M> {
+    /// The members of any of the sources, lowest score first (ZUNION).
+    ///
+    /// It reserves the keys only to take their snapshots.
+    ///
+    /// ```
+    /// # use zstore::Sources;
+    /// # let store = zstore::Store::new();
+    /// store.zadd_multiple("monday", [("Ann", 3.0), ("Bob", 1.0)])?;
+    /// store.zadd("tuesday", "Bob", 4.0)?;
+    /// let week = store.zunion(&Sources::new(["monday", "tuesday"]));
+    /// assert_eq!(week.last(), Some((&b"Bob"[..], 5.0)));
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn zunion(&self, sources: &Sources) -> Members {
+        Operation::Union.list(self.scope(), sources)
+    }
+
+    /// The members of all of the sources, lowest score first (ZINTER).
+    ///
+    /// It reserves the keys to take their snapshots or, if one set is much the smallest, to look up its members.
+    ///
+    /// ```
+    /// # use zstore::Sources;
+    /// # let store = zstore::Store::new();
+    /// store.zadd_multiple("board", [("Ann", 3.0), ("Bob", 1.0)])?;
+    /// store.zadd("friends", "Bob", 7.0)?;
+    /// let friends = store.zinter(&Sources::weighted([("board", 1.0), ("friends", 0.0)])?);
+    /// assert_eq!(friends.to_vec(), [(b"Bob".to_vec(), 1.0)]);
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn zinter(&self, sources: &Sources) -> Members {
+        Operation::Intersection.list(self.scope(), sources)
+    }
+
+    /// The members of the first key that no other has, lowest score first (ZDIFF).
+    ///
+    /// It waits as [`zinter`](Self::zinter) does.
+    ///
+    /// ```
+    /// # let store = zstore::Store::new();
+    /// store.zadd_multiple("board", [("Ann", 3.0), ("Bob", 1.0)])?;
+    /// store.zadd("banned", "Bob", 0.0)?;
+    /// assert_eq!(store.zdiff(["board", "banned"]).len(), 1);
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn zdiff(&self, keys: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Members {
+        Operation::Difference.list(self.scope(), &Sources::new(keys))
+    }
+
+    /// The size of an intersection, counted up to `limit` (ZINTERCARD).
+    ///
+    /// It reserves the keys while it looks up the members of the smallest.
+    ///
+    /// ```
+    /// # let store = zstore::Store::new();
+    /// store.zadd_multiple("a", [("Ann", 3.0), ("Bob", 1.0)])?;
+    /// store.zadd_multiple("b", [("Ann", 5.0), ("Bob", 2.0)])?;
+    /// assert_eq!(store.zintercard(["a", "b"], None), 2);
+    /// assert_eq!(store.zintercard(["a", "b"], Some(1)), 1);
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn zintercard(&self, keys: impl IntoIterator<Item = impl AsRef<[u8]>>, limit: Option<usize>) -> usize {
+        count_intersection(self.scope(), &Sources::new(keys), limit.unwrap_or(usize::MAX))
+    }
+
+    /// Replaces `destination` with a [union](Self::zunion), and returns its size (ZUNIONSTORE).
+    ///
+    /// It reserves all its keys until it is done. Their readers do not wait.
+    ///
+    /// ```
+    /// # use zstore::Sources;
+    /// # let store = zstore::Store::new();
+    /// store.zadd("monday", "Ann", 3.0)?;
+    /// store.zadd("tuesday", "Bob", 4.0)?;
+    /// assert_eq!(store.zunionstore("week", &Sources::new(["monday", "tuesday"]))?, 2);
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn zunionstore(&self, destination: impl AsRef<[u8]>, sources: &Sources) -> Result<usize> {
+        Operation::Union.store(self.scope(), destination.as_ref(), sources)
+    }
+
+    /// Replaces `destination` with an [intersection](Self::zinter), and returns its size (ZINTERSTORE).
+    ///
+    /// It waits as [`zunionstore`](Self::zunionstore) does.
+    ///
+    /// ```
+    /// # use zstore::Sources;
+    /// # let store = zstore::Store::new();
+    /// store.zadd("monday", "Ann", 3.0)?;
+    /// store.zadd("tuesday", "Bob", 4.0)?;
+    /// assert_eq!(store.zinterstore("both", &Sources::new(["monday", "tuesday"]))?, 0);
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn zinterstore(&self, destination: impl AsRef<[u8]>, sources: &Sources) -> Result<usize> {
+        Operation::Intersection.store(self.scope(), destination.as_ref(), sources)
+    }
+
+    /// Replaces `destination` with a [difference](Self::zdiff), and returns its size (ZDIFFSTORE).
+    ///
+    /// It waits as [`zunionstore`](Self::zunionstore) does.
+    ///
+    /// ```
+    /// # let store = zstore::Store::new();
+    /// store.zadd_multiple("board", [("Ann", 3.0), ("Bob", 1.0)])?;
+    /// store.zadd("banned", "Bob", 0.0)?;
+    /// assert_eq!(store.zdiffstore("board", ["board", "banned"])?, 1);
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn zdiffstore(
+        &self,
+        destination: impl AsRef<[u8]>,
+        keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<usize> {
+        Operation::Difference.store(self.scope(), destination.as_ref(), &Sources::new(keys))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Operation {
+    Union,
+    Intersection,
+    Difference,
+}
+
+struct Input<'a> {
+    key: &'a [u8],
+    weight: f64,
+    len: usize,
+}
+
+/// An operation on reserved keys.
+struct Job<'a> {
+    operation: Operation,
+    aggregate: Aggregate,
+    /// An intersection or difference lies within the first.
+    inputs: Vec<Input<'a>>,
+}
+
+/// What was read under the reservation.
+enum Gathered {
+    Result(Vec<Entry>),
+    Snapshots(Vec<Frozen>),
+}
+
+/// One input's weighted score for a member.
+struct Occurrence {
+    hash: u32,
+    input: u32,
+    entry: Entry,
+}
+
+fn keys_of(sources: &Sources) -> Vec<&[u8]> {
+    sources.keys.iter().map(|(key, _)| &**key).collect()
+}
+
+impl Operation {
+    fn list(self, scope: Scope<'_>, sources: &Sources) -> Members {
+        let (job, gathered) = scope.together(&keys_of(sources), |scope| self.gather(scope, sources));
+        job.finish(gathered, &scope.engine().positions, |mut entries, workers| {
+            workers.sort(&mut entries, Entry::order);
+            let mut members = Members::with_capacity(entries.len(), 16 * entries.len());
+            entries.iter().for_each(|entry| members.push_member(&entry.member, entry.score));
+            members
+        })
+    }
+
+    fn store(self, scope: Scope<'_>, destination: &[u8], sources: &Sources) -> Result<usize> {
+        check_key(destination)?;
+        scope.atomically(&[keys_of(sources), vec![destination]].concat(), |txn| {
+            let forms = txn.engine.forms();
+            let (job, gathered) = self.gather(Scope::Transaction(txn), sources);
+            let content = job.finish(gathered, forms.positions, |entries, workers| {
+                add::check_len(entries.len()).map(|()| forms.build(Meta::INITIAL, entries, workers))
+            })?;
+            Ok(txn.put(destination, content, Millis::NEVER))
+        })
+    }
+
+    fn job<'a>(self, scope: Scope<'_>, sources: &'a Sources) -> Job<'a> {
+        let input = |(key, weight): &'a (Member, f64)| Input { key, weight: *weight, len: lookup::len(scope, key) };
+        let mut inputs: Vec<_> = sources.keys.iter().map(input).collect();
+        if self != Operation::Difference {
+            // Redis adds scores in this order too, so sums round alike.
+            inputs.sort_by_key(|input| input.len);
+        }
+        Job { operation: self, aggregate: sources.aggregate, inputs }
+    }
+
+    fn gather<'a>(self, scope: Scope<'_>, sources: &'a Sources) -> (Job<'a>, Gathered) {
+        /// Lookups, which hold the reservation, must be this many times fewer than the members to merge.
+        const LOOKUPS_PAY_FROM: usize = 4;
+        /// Or so few that the reservation is brief.
+        const FEW_LOOKUPS: usize = 4096;
+        let job = self.job(scope, sources);
+        let lookups = job.inputs.first().map_or(0, |first| first.len * job.inputs.len());
+        let gathered = if self != Operation::Union && lookups <= FEW_LOOKUPS.max(job.total_len() / LOOKUPS_PAY_FROM) {
+            let mut entries = Vec::new();
+            job.look_up(scope, |member, score| {
+                entries.push(Entry { score, member: member.into() });
+                ControlFlow::Continue(())
+            });
+            Gathered::Result(entries)
+        } else {
+            Gathered::Snapshots(job.inputs.iter().map(|input| scope.freeze(input.key)).collect())
+        };
+        (job, gathered)
+    }
+}
+
+impl Job<'_> {
+    fn total_len(&self) -> usize {
+        self.inputs.iter().map(|input| input.len).sum()
+    }
+
+    /// A member's score in the result, given the inputs that hold it, in order, and its weighted scores there.
+    fn fold(&self, mut occurrences: impl ExactSizeIterator<Item = (usize, f64)>) -> Option<f64> {
+        let count = occurrences.len();
+        let (first_input, first_score) = occurrences.next()?;
+        let is_included = match self.operation {
+            Operation::Union => true,
+            Operation::Intersection => count == self.inputs.len(),
+            Operation::Difference => count == 1 && first_input == 0,
+        };
+        is_included.then(|| occurrences.fold(first_score, |sum, (_, score)| self.aggregate.combine(sum, score)))
+    }
+
+    /// Finds the result by looking up each member of the first input in the others.
+    fn look_up(&self, scope: Scope<'_>, mut emit: impl FnMut(&[u8], f64) -> ControlFlow<()>) {
+        const BATCH: usize = 256;
+        let Some((first, others)) = self.inputs.split_first() else { return };
+        let candidates = scope.freeze(first.key);
+        let mut occurrences = Vec::new();
+        for start in (0..first.len).step_by(BATCH) {
+            let batch: Vec<_> = candidates.iter(start..first.len.min(start + BATCH)).collect();
+            let members = || batch.iter().map(|&(member, _)| member);
+            let found: Vec<_> =
+                others.iter().map(|other| scope.read(other.key, |view| view.scores(members()))).collect();
+            for (index, &(member, score)) in batch.iter().enumerate() {
+                let scores = [Some(score)].into_iter().chain(found.iter().map(|scores| scores[index]));
+                let weighted =
+                    scores.zip(&self.inputs).map(|(score, input)| Some(self.aggregate.weigh(score?, input.weight)));
+                occurrences.extend(weighted.enumerate().filter_map(|(input, score)| Some((input, score?))));
+                if self.fold(occurrences.drain(..)).is_some_and(|score| emit(member, score).is_break()) {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Passes the result's entries, in any order, to `consume`.
+    fn finish<R: Send>(
+        &self,
+        gathered: Gathered,
+        positions: &Positions,
+        consume: impl FnOnce(Vec<Entry>, Workers) -> R + Send,
+    ) -> R {
+        match gathered {
+            Gathered::Result(entries) => parallel::run(entries.len(), |workers| consume(entries, workers)),
+            Gathered::Snapshots(sets) => {
+                parallel::run(self.total_len(), |workers| consume(self.merge(sets, positions, workers), workers))
+            }
+        }
+    }
+
+    fn merge(&self, sets: Vec<Frozen>, positions: &Positions, workers: Workers) -> Vec<Entry> {
+        let mut occurrences = Vec::with_capacity(self.total_len());
+        for ((set, Input { weight, .. }), input) in sets.into_iter().zip(&self.inputs).zip(0..) {
+            occurrences.extend(set.iter(0..set.len()).map(|(member, score)| Occurrence {
+                hash: positions.hash(member) as u32,
+                input,
+                entry: Entry { score: self.aggregate.weigh(score, *weight), member: member.into() },
+            }));
+        }
+        workers.sort(&mut occurrences, |a, b| {
+            a.hash.cmp(&b.hash).then_with(|| a.entry.member.cmp(&b.entry.member).then(a.input.cmp(&b.input)))
+        });
+        let runs = occurrences.chunk_by(|a, b| a.hash == b.hash && a.entry.member == b.entry.member);
+        let entry = |run: &[Occurrence]| {
+            let score = self.fold(run.iter().map(|occurrence| (occurrence.input as usize, occurrence.entry.score)))?;
+            Some(Entry { score, member: run[0].entry.member.clone() })
+        };
+        runs.filter_map(entry).collect()
+    }
+}
+
+fn count_intersection(scope: Scope<'_>, sources: &Sources, limit: usize) -> usize {
+    let mut count = 0;
+    scope.together(&keys_of(sources), |scope| {
+        Operation::Intersection.job(scope, sources).look_up(scope, |_, _| {
+            count += 1;
+            if count < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+    });
+    count.min(limit)
+}

@@ -1,0 +1,174 @@
+//! The public commands, one file for each family.
+//!
+//! Each public method turns its arguments into slices, which is the only place
+//! where user code runs, and calls one function that holds the command's rules.
+
+mod add;
+mod algebra;
+mod blocking;
+mod cursor;
+mod expiry;
+mod keys;
+mod lookup;
+mod query;
+mod range;
+mod remove;
+mod scan;
+mod snapshot;
+mod sources;
+mod transaction;
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub use add::{AddIf, Added};
+pub use blocking::PopFuture;
+pub use cursor::{Cursor, KeyPage, Page, PositionRange, ScanOptions};
+pub use expiry::{ExpireIf, Expiry};
+pub use query::{Interval, LexBound, LexRange, Query, RankRange, ScoreRange};
+pub use remove::{End, Popped};
+pub use scan::Scan;
+pub use snapshot::{Snapshot, SnapshotIter};
+pub use sources::{Aggregate, Sources};
+pub use transaction::{Reserved, Transaction, Watch};
+
+use crate::clock::Clock;
+use crate::keyspace::{Engine, Janitor, Scope};
+use crate::{Error, ManualClock, Member, PackedLimits, Result};
+
+/// A store of sorted sets.
+///
+/// Clones share one store, and any thread may call any command. Dropping the
+/// last clone frees everything and stops the store's one background thread.
+///
+/// A [`Transaction`] is a `Store` in another [`Mode`], with the same commands.
+/// Each command says what it may wait for when called directly. Inside a
+/// transaction its key is already reserved.
+///
+/// ```
+/// let store = zstore::Store::new();
+/// store.zadd("board", "John", 12.0)?;
+/// assert_eq!(store.zrank("board", "John"), Some(0));
+/// # Ok::<(), zstore::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Store<M: Mode = Direct>(M);
+
+/// How a [`Store`] runs its commands: [`Direct`] or [`Reserved`].
+///
+/// A function that is generic over it serves stores and transactions alike.
+///
+/// ```
+/// use zstore::{Mode, Result, Store};
+///
+/// fn vote<M: Mode>(store: &Store<M>, post: &str) -> Result<f64> {
+///     store.zincr("votes", post, 1.0)
+/// }
+///
+/// let store = Store::new();
+/// vote(&store, "first")?;
+/// assert_eq!(store.transaction(["votes"], |tx| vote(tx, "first"))?, 2.0);
+/// # Ok::<(), zstore::Error>(())
+/// ```
+pub trait Mode: sealed::Sealed {}
+
+mod sealed {
+    pub trait Sealed {
+        fn scope(&self) -> super::Scope<'_>;
+    }
+}
+
+/// The [`Mode`] in which each command takes effect by itself.
+#[derive(Clone)]
+pub struct Direct(Arc<Janitor>);
+
+impl Mode for Direct {}
+
+impl sealed::Sealed for Direct {
+    #[inline]
+    #[track_caller]
+    fn scope(&self) -> Scope<'_> {
+        Scope::direct(&self.0.engine)
+    }
+}
+
+impl Store {
+    /// An empty store.
+    pub fn new() -> Self {
+        Store(Direct(Arc::new(Janitor::start(Clock::System))))
+    }
+
+    /// An empty store whose deadlines go by `clock`. See [`ManualClock`] for an example.
+    pub fn with_clock(clock: ManualClock) -> Self {
+        Store(Direct(Arc::new(Janitor::start(Clock::Manual(clock)))))
+    }
+
+    /// For destructors, which may run inside a transaction's closure.
+    fn engine(&self) -> &Engine {
+        &self.0.0.engine
+    }
+}
+
+impl<M: Mode> Store<M> {
+    #[inline]
+    #[track_caller]
+    fn scope(&self) -> Scope<'_> {
+        self.0.scope()
+    }
+
+    /// The limits within which a set is kept packed.
+    ///
+    /// ```
+    /// assert_eq!(zstore::Store::new().packed_limits().members, 128);
+    /// ```
+    pub fn packed_limits(&self) -> PackedLimits {
+        self.scope().engine().forms().limits
+    }
+
+    /// Changes the limits for the whole store, at once and even inside a
+    /// transaction. Each set adopts them when it next grows or shrinks.
+    ///
+    /// Fails if a limit is beyond [`PackedLimits::MAX`].
+    ///
+    /// ```
+    /// use zstore::{Encoding, PackedLimits, Store};
+    ///
+    /// let store = Store::new();
+    /// store.set_packed_limits(PackedLimits { members: 1, ..Default::default() })?;
+    /// store.zadd_multiple("board", [("Ann", 1.0), ("Bob", 2.0)])?;
+    /// assert_eq!(store.encoding("board"), Some(Encoding::Indexed));
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn set_packed_limits(&self, limits: PackedLimits) -> Result<()> {
+        if limits.members > PackedLimits::MAX.members || limits.member_len > PackedLimits::MAX.member_len {
+            return Err(Error::PackedLimitTooLarge);
+        }
+        self.scope().engine().set_packed_limits(limits);
+        Ok(())
+    }
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Store::new()
+    }
+}
+
+impl<M: Mode> fmt::Debug for Store<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").finish_non_exhaustive()
+    }
+}
+
+/// Runs the caller's iterator and conversions, and then `command` on the slices.
+#[inline]
+fn with_slices<R>(items: impl IntoIterator<Item = impl AsRef<[u8]>>, command: impl FnOnce(&[&[u8]]) -> R) -> R {
+    let items: SmallVec<[_; 4]> = items.into_iter().collect();
+    command(&items.iter().map(AsRef::as_ref).collect::<SmallVec<[_; 4]>>())
+}
+
+fn owned_keys(keys: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<Member> {
+    keys.into_iter().map(|key| key.as_ref().into()).collect()
+}

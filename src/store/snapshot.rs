@@ -1,0 +1,234 @@
+//! Immutable views of one set, and of all of them.
+
+use std::fmt;
+use std::sync::Weak;
+use std::time::SystemTime;
+
+use rayon::prelude::*;
+
+use super::{Interval, Mode, Query, RankRange, Store, range};
+use crate::keyspace::Engine;
+use crate::set::{Direction, Frozen, FrozenIter, Standing};
+use crate::tuning::SCAN_STEP;
+use crate::{Encoding, Member, Members, Result};
+
+impl<M: Mode> Store<M> {
+    /// An immutable view of a set, taken in O(1). A missing key gives an empty one.
+    ///
+    /// It may wait for the order lock.
+    ///
+    /// ```
+    /// # let store = zstore::Store::new();
+    /// store.zadd_multiple("board", [("Ann", 3.0), ("Bob", 5.0), ("Cy", 8.0), ("Dee", 9.0)])?;
+    /// let board = store.snapshot("board");
+    /// store.del("board");
+    ///
+    /// let rank = board.zrevrank("Bob").unwrap() as isize;
+    /// let around_me = board.zrevrange((rank - 1).max(0), rank + 1);
+    /// assert!(around_me.iter().map(|(member, _)| member).eq([&b"Cy"[..], b"Bob", b"Ann"]));
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn snapshot(&self, key: impl AsRef<[u8]>) -> Snapshot {
+        let (scope, key) = (self.scope(), key.as_ref());
+        Snapshot::new(scope.freeze(key), scope.engine(), key)
+    }
+}
+
+impl Store {
+    /// Every key and its set, at one instant, in no particular order. It takes O(1) for each key.
+    ///
+    /// Writers go on meanwhile, but each write briefly reserves its key until
+    /// this returns. Keys that expire before then are left out. It waits for
+    /// calls that are already running, and for another `snapshot_all` or a flush.
+    ///
+    /// ```
+    /// # let store = zstore::Store::new();
+    /// store.zadd("board", "John", 12.0)?;
+    /// for (key, set) in store.snapshot_all() {
+    ///     assert_eq!((&*key, set.zcard()), (&b"board"[..], 1));
+    /// }
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn snapshot_all(&self) -> Vec<(Member, Snapshot)> {
+        let engine = self.scope().engine();
+        let wrap = |(key, frozen): (Member, Frozen)| {
+            let snapshot = Snapshot::new(frozen, engine, &key);
+            (key, snapshot)
+        };
+        engine.capture().into_iter().map(wrap).collect()
+    }
+}
+
+/// A set as it was at one instant, with the read commands of [`Store`].
+///
+/// Holding it stalls neither writers nor reclamation, and costs at most one
+/// more copy of the set, as the live one changes. It may outlive its store.
+///
+/// Reads by rank or score take O(log n + result) and wait for nothing. So does
+/// finding a member by name, if its score is still the same in the live set.
+/// Otherwise that may wait for the live set's order lock, and searches the parts
+/// that have changed; after several such searches the snapshot builds an index.
+#[derive(Clone)]
+pub struct Snapshot {
+    frozen: Frozen,
+    /// The live key, which helps to find members in an indexed set.
+    origin: Option<Box<(Weak<Engine>, Member)>>,
+}
+
+impl Snapshot {
+    fn new(frozen: Frozen, engine: &Engine, key: &[u8]) -> Self {
+        let origin = (frozen.encoding() == Encoding::Indexed).then(|| Box::new((engine.this.clone(), key.into())));
+        Snapshot { frozen, origin }
+    }
+
+    /// The key's deadline. The snapshot itself never expires.
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.frozen.deadline.to_deadline()
+    }
+
+    /// The form that the set was in.
+    pub fn encoding(&self) -> Encoding {
+        self.frozen.encoding()
+    }
+
+    /// As [`Store::zcard`].
+    pub fn zcard(&self) -> usize {
+        self.frozen.len()
+    }
+
+    /// As [`Store::zscore`].
+    pub fn zscore(&self, member: impl AsRef<[u8]>) -> Option<f64> {
+        self.score(member.as_ref())
+    }
+
+    fn score(&self, member: &[u8]) -> Option<f64> {
+        self.frozen.score(member, || {
+            let live = self.origin.as_deref().and_then(|(engine, key)| Some((engine.upgrade()?, key)));
+            live.map(|(engine, key)| engine.read(key, |view| self.frozen.hint(view, member))).unwrap_or_default()
+        })
+    }
+
+    fn standing(&self, member: &[u8]) -> Option<Standing> {
+        self.score(member).map(|score| self.frozen.standing(member, score))
+    }
+
+    /// As [`Store::zmscore`].
+    pub fn zmscore(&self, members: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<Option<f64>> {
+        members.into_iter().map(|member| self.zscore(member)).collect()
+    }
+
+    /// As [`Store::zrank`].
+    pub fn zrank(&self, member: impl AsRef<[u8]>) -> Option<usize> {
+        self.zrank_withscore(member).map(|(rank, _)| rank)
+    }
+
+    /// As [`Store::zrevrank`].
+    pub fn zrevrank(&self, member: impl AsRef<[u8]>) -> Option<usize> {
+        self.zrevrank_withscore(member).map(|(rank, _)| rank)
+    }
+
+    /// As [`Store::zrank_withscore`].
+    pub fn zrank_withscore(&self, member: impl AsRef<[u8]>) -> Option<(usize, f64)> {
+        self.standing(member.as_ref()).map(Standing::ascending)
+    }
+
+    /// As [`Store::zrevrank_withscore`].
+    pub fn zrevrank_withscore(&self, member: impl AsRef<[u8]>) -> Option<(usize, f64)> {
+        self.standing(member.as_ref()).map(Standing::descending)
+    }
+
+    /// As [`Store::zrange`].
+    pub fn zrange(&self, start: isize, stop: isize) -> Members {
+        self.zrange_by(RankRange::new(start, stop))
+    }
+
+    /// As [`Store::zrevrange`].
+    pub fn zrevrange(&self, start: isize, stop: isize) -> Members {
+        self.zrange_by(Query::new(RankRange::new(start, stop)).rev())
+    }
+
+    /// As [`Store::zrange_by`].
+    pub fn zrange_by<'a>(&self, query: impl Into<Query<'a>>) -> Members {
+        query.into().list_all(&self.frozen)
+    }
+
+    /// As [`Store::zcount`].
+    pub fn zcount<'a>(&self, interval: impl Into<Interval<'a>>) -> usize {
+        Query::new(interval).ranks(&self.frozen.ordered()).len()
+    }
+
+    /// As [`Store::zrandmember`].
+    pub fn zrandmember(&self, count: usize) -> Members {
+        range::sample(&self.frozen.ordered(), count)
+    }
+
+    /// As [`Store::zrandmember_repeating`].
+    pub fn zrandmember_repeating(&self, count: usize) -> Result<Members> {
+        range::sample_repeating(&self.frozen.ordered(), count)
+    }
+
+    /// All members and scores, lowest first, without copying.
+    pub fn iter(&self) -> SnapshotIter<'_> {
+        SnapshotIter { entries: self.frozen.iter(0..self.zcard()), direction: Direction::Ascending }
+    }
+
+    /// The members and scores that `query` selects, without copying.
+    pub fn iter_by<'a>(&self, query: impl Into<Query<'a>>) -> SnapshotIter<'_> {
+        let query = query.into();
+        SnapshotIter { entries: self.frozen.iter(query.ranks(&self.frozen.ordered())), direction: query.direction }
+    }
+
+    /// [`iter`](Self::iter) as a `rayon` parallel iterator. Collecting it keeps the order.
+    pub fn par_iter(&self) -> impl ParallelIterator<Item = (&[u8], f64)> {
+        let len = self.zcard();
+        (0..len)
+            .into_par_iter()
+            .step_by(SCAN_STEP)
+            .flat_map_iter(move |start| self.frozen.iter(start..len.min(start + SCAN_STEP)))
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("len", &self.zcard()).finish_non_exhaustive()
+    }
+}
+
+impl<'a> IntoIterator for &'a Snapshot {
+    type Item = (&'a [u8], f64);
+    type IntoIter = SnapshotIter<'a>;
+
+    fn into_iter(self) -> SnapshotIter<'a> {
+        self.iter()
+    }
+}
+
+/// The iterator of a [`Snapshot`].
+#[derive(Clone)]
+pub struct SnapshotIter<'a> {
+    entries: FrozenIter<'a>,
+    direction: Direction,
+}
+
+impl<'a> Iterator for SnapshotIter<'a> {
+    type Item = (&'a [u8], f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.direction == Direction::Ascending { self.entries.next() } else { self.entries.next_back() }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.entries.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for SnapshotIter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        if self.direction == Direction::Ascending { self.entries.next_back() } else { self.entries.next() }
+    }
+}
+
+impl ExactSizeIterator for SnapshotIter<'_> {}

@@ -1,0 +1,129 @@
+//! Transactions and version checks.
+
+use std::fmt;
+
+use super::sealed::Sealed;
+use super::{Mode, Store, with_slices};
+use crate::keyspace::{Scope, Txn, Watched};
+
+/// The [`Mode`] of a [`Transaction`].
+pub struct Reserved<'a>(&'a Txn<'a>);
+
+impl Mode for Reserved<'_> {}
+
+impl Sealed for Reserved<'_> {
+    #[inline]
+    fn scope(&self) -> Scope<'_> {
+        Scope::Transaction(self.0)
+    }
+}
+
+/// The store as a [transaction's](Store::transaction) closure sees it: the same commands, on its own writes.
+pub type Transaction<'a> = Store<Reserved<'a>>;
+
+impl Store {
+    /// Runs `body` once with `keys` reserved, and commits all its writes at one instant if it returns `Ok`.
+    ///
+    /// If it returns `Err` or panics, nothing changes. Until the commit, readers
+    /// and scans see the old state without waiting, and writers of these keys
+    /// wait. The transaction itself waits for other reservations of its keys,
+    /// in one global order, so transactions cannot deadlock each other.
+    ///
+    /// Time stands still in a transaction: a key that had not expired at its
+    /// one clock reading stays visible to everyone until it ends.
+    ///
+    /// # Panics
+    /// If `body` uses a key that was not declared, or calls this store instead of its argument.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use zstore::{Error, ScoreRange};
+    /// # let store = zstore::Store::new();
+    /// # let now = 1000.0;
+    /// // At most 100 requests in a sliding minute.
+    /// let admitted = store.transaction(["hits:ann"], |tx| {
+    ///     tx.zremrange("hits:ann", ScoreRange::new(..=now - 60.0)?);
+    ///     let admitted = tx.zcard("hits:ann") < 100;
+    ///     if admitted {
+    ///         tx.zadd("hits:ann", "request:1", now)?;
+    ///         tx.expire("hits:ann", Duration::from_secs(60));
+    ///     }
+    ///     Ok::<_, Error>(admitted)
+    /// })?;
+    /// assert!(admitted);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn transaction<T, E>(
+        &self,
+        keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
+        body: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let engine = self.scope().engine();
+        with_slices(keys, |keys| engine.transact(keys, |txn| Scope::shielding(engine, || body(&Store(Reserved(txn))))))
+    }
+
+    /// Starts watching a key for writes, expiry included (WATCH). Lock-free.
+    ///
+    /// ```
+    /// # let store = zstore::Store::new();
+    /// let watch = store.watch("board");
+    /// store.zadd("board", "John", 12.0)?;
+    /// let unchanged = store.transaction([watch.key()], |tx| Ok::<_, zstore::Error>(tx.is_unchanged(&watch)))?;
+    /// assert!(!unchanged);
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn watch(&self, key: impl AsRef<[u8]>) -> Watch {
+        Watch { watched: Some(self.scope().engine().watch(key.as_ref())), store: self.clone() }
+    }
+
+    /// Whether a write to this key would wait just now. It is a hint for event loops, and lock-free.
+    ///
+    /// ```
+    /// assert!(!zstore::Store::new().is_reserved("board"));
+    /// ```
+    pub fn is_reserved(&self, key: impl AsRef<[u8]>) -> bool {
+        self.scope().engine().is_reserved(key.as_ref())
+    }
+}
+
+impl Transaction<'_> {
+    /// Whether the key was untouched from [`Store::watch`] until this transaction began. It waits for nothing.
+    ///
+    /// # Panics
+    /// If the transaction did not declare the watched key.
+    pub fn is_unchanged(&self, watch: &Watch) -> bool {
+        self.0.0.is_unchanged(watch.watched())
+    }
+}
+
+/// A key's version at the time of [`Store::watch`]. It keeps its store alive, and delays nobody.
+#[must_use]
+pub struct Watch {
+    store: Store,
+    watched: Option<Watched>,
+}
+
+impl Watch {
+    /// The watched key.
+    pub fn key(&self) -> &[u8] {
+        &self.watched().key
+    }
+
+    fn watched(&self) -> &Watched {
+        self.watched.as_ref().expect("it is taken only on drop")
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some(watched) = self.watched.take() {
+            self.store.engine().unwatch(watched);
+        }
+    }
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Watch").field(&self.watched().key).finish()
+    }
+}

@@ -1,0 +1,452 @@
+//! A bucket: the records of one span of positions, sorted by position, in one allocation.
+//!
+//! ```text
+//! header | tags: u8 | ends: u16 | values: AtomicU64 | keys, end to end
+//! ```
+//!
+//! A tag is the eight position bits that follow the span's prefix, so tags are
+//! sorted too. Full positions are recomputed where tags tie. Which keys a
+//! bucket holds never changes; only a value can be overwritten.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use crate::Member;
+use crate::member::SharedBytes;
+use crate::position::{Position, Positions, Span};
+use crate::sync::Ordering::Acquire;
+use crate::sync::{AtomicU64, prefetch, prefetch_bytes};
+use crate::tuning::BUCKET_INLINE_LEN;
+
+/// Leaves four low bits for the directory's tags.
+pub const ALIGN: usize = 16;
+/// Set in the `end` of a record whose key bytes are a [`LongKey`].
+const LONG: u16 = 1 << 15;
+
+#[repr(C)]
+struct Header {
+    first: Position,
+    len: u16,
+    key_bytes: u16,
+    depth: u8,
+    has_long: bool,
+}
+
+/// A key that lives outside its bucket. The table holds one reference to it
+/// in all, so copying a bucket touches no reference count.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LongKey {
+    bytes: *const c_void,
+    position: Position,
+}
+
+impl LongKey {
+    /// Gives up the table's reference.
+    ///
+    /// # Safety
+    /// Called once, when no bucket that names the key can be read any more.
+    pub unsafe fn release(self) {
+        // SAFETY: `Record::new` leaked this reference.
+        drop(unsafe { SharedBytes::from_raw(self.bytes) });
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Key<'a> {
+    Inline(&'a [u8]),
+    Long(LongKey),
+}
+
+impl Key<'_> {
+    #[inline]
+    pub fn stored_len(self) -> usize {
+        match self {
+            Key::Inline(bytes) => bytes.len(),
+            Key::Long(_) => size_of::<LongKey>(),
+        }
+    }
+}
+
+/// A record on its way into a bucket.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub position: Position,
+    pub key: Key<'a>,
+    pub value: u64,
+}
+
+impl<'a> Record<'a> {
+    /// A record for a key that is new to the table. If it is long, this takes the table's reference.
+    #[inline]
+    pub fn new(position: Position, key: &'a Member, value: u64) -> Self {
+        let key = match key.shared() {
+            Some(bytes) if key.len() > BUCKET_INLINE_LEN => {
+                Key::Long(LongKey { bytes: bytes.clone().into_raw(), position })
+            }
+            _ => Key::Inline(key),
+        };
+        Record { position, key, value }
+    }
+}
+
+const fn ends_offset(len: usize) -> usize {
+    (size_of::<Header>() + len).next_multiple_of(2)
+}
+
+const fn values_offset(len: usize) -> usize {
+    (ends_offset(len) + 2 * len).next_multiple_of(align_of::<AtomicU64>())
+}
+
+const fn keys_offset(len: usize) -> usize {
+    values_offset(len) + size_of::<AtomicU64>() * len
+}
+
+fn layout(len: usize, key_bytes: usize) -> Layout {
+    Layout::from_size_align(keys_offset(len) + key_bytes, ALIGN).expect("a bucket is small")
+}
+
+/// A bucket that stays allocated for `'a`.
+#[derive(Clone, Copy)]
+pub struct Bucket<'a>(NonNull<Header>, PhantomData<&'a Header>);
+
+impl<'a> Bucket<'a> {
+    /// # Safety
+    /// `address` came from [`Builder::finish`], and it and its long keys outlive `'a`.
+    #[inline]
+    pub unsafe fn from_raw(address: *mut ()) -> Self {
+        // SAFETY: the builder's allocation is not null.
+        Bucket(unsafe { NonNull::new_unchecked(address.cast()) }, PhantomData)
+    }
+
+    /// Frees the bucket, but not its long keys.
+    ///
+    /// # Safety
+    /// Nobody uses the bucket afterwards.
+    pub unsafe fn free(self) {
+        // SAFETY: the builder allocated this layout.
+        unsafe { alloc::dealloc(self.0.as_ptr().cast(), layout(self.len(), self.key_bytes())) }
+    }
+
+    #[inline]
+    fn header(self) -> &'a Header {
+        // SAFETY: allocated for `'a`, and never written after the builder.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// # Safety
+    /// The builder wrote `len` items of type `T` at `offset`.
+    #[inline]
+    unsafe fn column<T>(self, offset: usize, len: usize) -> &'a [T] {
+        // SAFETY: the caller's promise, and the bucket is allocated for `'a`.
+        unsafe { slice::from_raw_parts(self.0.as_ptr().byte_add(offset).cast(), len) }
+    }
+
+    #[inline]
+    fn tags(self) -> &'a [u8] {
+        // SAFETY: as laid out by the builder.
+        unsafe { self.column(size_of::<Header>(), self.len()) }
+    }
+
+    #[inline]
+    fn ends(self) -> &'a [u16] {
+        // SAFETY: as laid out by the builder.
+        unsafe { self.column(ends_offset(self.len()), self.len()) }
+    }
+
+    #[inline]
+    pub fn values(self) -> &'a [AtomicU64] {
+        // SAFETY: as laid out by the builder.
+        unsafe { self.column(values_offset(self.len()), self.len()) }
+    }
+
+    #[inline]
+    fn keys(self) -> &'a [u8] {
+        // SAFETY: as laid out by the builder.
+        unsafe { self.column(keys_offset(self.len()), self.key_bytes()) }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.header().len.into()
+    }
+
+    #[inline]
+    pub fn key_bytes(self) -> usize {
+        self.header().key_bytes.into()
+    }
+
+    #[inline]
+    pub fn size(self) -> usize {
+        keys_offset(self.len()) + self.key_bytes()
+    }
+
+    #[inline]
+    pub fn span(self) -> Span {
+        Span { first: self.header().first, depth: self.header().depth }
+    }
+
+    #[inline]
+    pub fn prefetch(self) {
+        prefetch_bytes(self.0.as_ptr(), self.size());
+    }
+
+    /// Where the record at `index`, which may be one past the last, starts among the keys.
+    #[inline]
+    fn start(self, index: usize) -> usize {
+        self.ends()[..index].last().map_or(0, |end| usize::from(end & !LONG))
+    }
+
+    #[inline]
+    pub fn stored_key(self, index: usize) -> Key<'a> {
+        let end = self.ends()[index];
+        let stored = &self.keys()[self.start(index)..usize::from(end & !LONG)];
+        if end & LONG == 0 {
+            Key::Inline(stored)
+        } else {
+            // SAFETY: the builder wrote a `LongKey` wherever it set `LONG`.
+            Key::Long(unsafe { stored.as_ptr().cast::<LongKey>().read_unaligned() })
+        }
+    }
+
+    #[inline]
+    pub fn key(self, index: usize) -> &'a [u8] {
+        match self.stored_key(index) {
+            Key::Inline(bytes) => bytes,
+            // SAFETY: the table's reference outlives every bucket that names the key, and is only borrowed here.
+            Key::Long(long) => unsafe {
+                let shared = ManuallyDrop::new(SharedBytes::from_raw(long.bytes));
+                &*ptr::from_ref(&shared.slice)
+            },
+        }
+    }
+
+    #[inline]
+    pub fn value(self, index: usize) -> u64 {
+        read_value(&self.values()[index])
+    }
+
+    #[inline]
+    pub fn position(self, index: usize, positions: &Positions) -> Position {
+        match self.stored_key(index) {
+            Key::Inline(bytes) => positions.of(bytes),
+            Key::Long(long) => long.position,
+        }
+    }
+
+    pub fn record(self, index: usize, positions: &Positions) -> Record<'a> {
+        Record { position: self.position(index, positions), key: self.stored_key(index), value: self.value(index) }
+    }
+
+    pub fn long_keys(self) -> impl Iterator<Item = LongKey> + 'a {
+        let len = if self.header().has_long { self.len() } else { 0 };
+        (0..len).filter_map(move |index| match self.stored_key(index) {
+            Key::Inline(_) => None,
+            Key::Long(long) => Some(long),
+        })
+    }
+
+    /// The keys of `range` end to end, and each one's end there and its value. `None` if some key is long.
+    #[inline]
+    pub fn run(self, range: Range<usize>) -> Option<Run<'a>> {
+        let start = self.start(range.start);
+        (!self.header().has_long).then(|| Run {
+            keys: &self.keys()[start..self.start(range.end)],
+            start,
+            ends: &self.ends()[range.clone()],
+            values: &self.values()[range],
+        })
+    }
+
+    /// The records whose tag is that of `position`.
+    #[inline]
+    fn tied_with(self, position: Position) -> (usize, impl Iterator<Item = usize> + 'a) {
+        let (tags, tag) = (self.tags(), tag(position, self.header().depth));
+        let first = tags.partition_point(|&other| other < tag);
+        (first, (first..tags.len()).take_while(move |&index| tags[index] == tag))
+    }
+
+    #[inline]
+    pub fn find(self, position: Position, key: &[u8]) -> Option<usize> {
+        let (first, mut tied) = self.tied_with(position);
+        prefetch(self.values().as_ptr().wrapping_add(first));
+        tied.find(|&index| self.key(index) == key)
+    }
+
+    /// Fetches what [`Bucket::find`] reads beyond the tags and ends.
+    #[inline]
+    pub fn prefetch_record(self, position: Position) {
+        let (first, _) = self.tied_with(position);
+        prefetch(self.values().as_ptr().wrapping_add(first));
+        prefetch_bytes(self.keys().as_ptr().wrapping_add(self.start(first)), 32);
+    }
+
+    /// The number of records before `position`, which lies in the bucket's span.
+    #[inline]
+    pub fn count_before(self, position: Position, positions: &Positions) -> usize {
+        let (first, tied) = self.tied_with(position);
+        first + tied.take_while(|&index| self.position(index, positions) < position).count()
+    }
+
+    /// The first index from `index` on that does not part two records of one position.
+    #[inline]
+    pub fn boundary_from(self, mut index: usize, positions: &Positions) -> usize {
+        let tags = self.tags();
+        while (1..tags.len()).contains(&index)
+            && tags[index - 1] == tags[index]
+            && self.position(index - 1, positions) == self.position(index, positions)
+        {
+            index += 1;
+        }
+        index
+    }
+}
+
+#[inline]
+fn tag(position: Position, depth: u8) -> u8 {
+    position.bits(depth, 8) as u8
+}
+
+#[inline]
+fn read_value(value: &AtomicU64) -> u64 {
+    // Acquire pairs with the store of an overwritten score: who sees it also sees its commit in the log.
+    value.load(Acquire)
+}
+
+/// Neighbouring records whose keys are all inline.
+pub struct Run<'a> {
+    pub keys: &'a [u8],
+    start: usize,
+    ends: &'a [u16],
+    values: &'a [AtomicU64],
+}
+
+impl Run<'_> {
+    /// Each record's end in `keys`, and its value.
+    #[inline]
+    pub fn ends_and_values(&self) -> impl Iterator<Item = (usize, u64)> {
+        let start = self.start;
+        self.ends.iter().zip(self.values).map(move |(&end, value)| (usize::from(end) - start, read_value(value)))
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// From record `first` on, each one's start and end in `keys`, and its value.
+    #[inline]
+    pub fn records_from(&self, first: usize) -> impl Iterator<Item = (usize, usize, u64)> {
+        let mut start = self.ends[..first].last().map_or(0, |&end| usize::from(end) - self.start);
+        self.ends[first..].iter().zip(&self.values[first..]).map(move |(&end, value)| {
+            let end = usize::from(end) - self.start;
+            (std::mem::replace(&mut start, end), end, read_value(value))
+        })
+    }
+
+    /// How many records end at or before `offset` in `keys`.
+    #[inline]
+    pub fn count_ending_by(&self, offset: usize) -> usize {
+        self.ends.partition_point(|&end| usize::from(end) <= self.start + offset)
+    }
+}
+
+/// Fills a bucket whose size is known in advance.
+pub struct Builder {
+    base: *mut u8,
+    header: Header,
+    len: usize,
+    key_bytes: usize,
+}
+
+impl Builder {
+    #[inline]
+    pub fn new(span: Span, len: usize, key_bytes: usize) -> Self {
+        assert!(len.max(key_bytes) < LONG.into(), "hundreds of keys share one position");
+        let layout = layout(len, key_bytes);
+        // SAFETY: the header makes the size non-zero.
+        let base = unsafe { alloc::alloc(layout) };
+        if base.is_null() {
+            alloc::handle_alloc_error(layout);
+        }
+        let Span { first, depth } = span;
+        let header = Header { first, len: len as u16, key_bytes: key_bytes as u16, depth, has_long: false };
+        Builder { base, header, len: 0, key_bytes: 0 }
+    }
+
+    /// Claims room for records, and returns where their tags, ends, values and keys go.
+    #[inline]
+    fn claim(&mut self, len: usize, key_bytes: usize) -> (*mut u8, *mut u16, *mut AtomicU64, *mut u8) {
+        let (total, index, key_start) = (usize::from(self.header.len), self.len, self.key_bytes);
+        self.len += len;
+        self.key_bytes += key_bytes;
+        assert!(self.len <= total && self.key_bytes <= self.header.key_bytes.into());
+        // SAFETY: the assertion keeps every column within the layout.
+        unsafe {
+            (
+                self.base.add(size_of::<Header>() + index),
+                self.base.add(ends_offset(total)).cast::<u16>().add(index),
+                self.base.add(values_offset(total)).cast::<AtomicU64>().add(index),
+                self.base.add(keys_offset(total) + key_start),
+            )
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, record: Record<'_>) {
+        let (tag_slot, end, value, key) = self.claim(1, record.key.stored_len());
+        // SAFETY: `claim` made room for one record with this key.
+        unsafe {
+            tag_slot.write(tag(record.position, self.header.depth));
+            value.write(AtomicU64::new(record.value));
+            match record.key {
+                Key::Inline(bytes) => {
+                    key.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                    end.write(self.key_bytes as u16);
+                }
+                Key::Long(long) => {
+                    key.cast::<LongKey>().write_unaligned(long);
+                    end.write(self.key_bytes as u16 | LONG);
+                    self.header.has_long = true;
+                }
+            }
+        }
+    }
+
+    /// Copies records from a bucket of the same span.
+    #[inline]
+    pub fn copy(&mut self, from: Bucket<'_>, range: Range<usize>) {
+        let start = from.start(range.start);
+        let source_keys = &from.keys()[start..from.start(range.end)];
+        let shift = (self.key_bytes as u16).wrapping_sub(start as u16);
+        let (tags, ends, values, keys) = self.claim(range.len(), source_keys.len());
+        let mut flags = 0;
+        // SAFETY: `claim` made room for these records and their keys.
+        unsafe {
+            tags.copy_from_nonoverlapping(from.tags()[range.clone()].as_ptr(), range.len());
+            keys.copy_from_nonoverlapping(source_keys.as_ptr(), source_keys.len());
+            for (index, end) in from.ends()[range.clone()].iter().enumerate() {
+                flags |= end;
+                ends.add(index).write(end.wrapping_add(shift));
+            }
+            for (index, value) in from.values()[range].iter().enumerate() {
+                values.add(index).write(AtomicU64::new(read_value(value)));
+            }
+        }
+        self.header.has_long |= flags & LONG != 0;
+    }
+
+    #[inline]
+    pub fn finish(self) -> *mut () {
+        assert!(self.len == self.header.len.into() && self.key_bytes == self.header.key_bytes.into());
+        // SAFETY: the layout starts with a header.
+        unsafe { self.base.cast::<Header>().write(self.header) };
+        self.base.cast()
+    }
+}

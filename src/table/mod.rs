@@ -1,0 +1,129 @@
+//! A hash table from bytes to a `u64`, in position order, that readers use without waiting.
+//!
+//! The table does not order its writers. Its owner commits each [`Plan`]
+//! through one atomic of its own, and has it installed before the next.
+//!
+//! A `&Table` is only ever handed out for the length of a pin, or of a
+//! reservation during which nobody writes. That is what keeps the buckets and
+//! nodes reached through it allocated.
+#![allow(unsafe_code)]
+
+mod bucket;
+mod directory;
+mod plan;
+mod planner;
+mod walk;
+
+pub use bucket::{Bucket, Run};
+pub use plan::{Installation, Plan, Replaced};
+pub use planner::Edit;
+pub use walk::Walked;
+
+use bucket::Record;
+use directory::{Child, Link, Slot};
+use planner::Planner;
+
+use crate::Member;
+use crate::position::{Position, Positions, Span};
+use crate::sync::{AtomicU64, prefetch_bytes};
+use crate::tuning::{LEVEL_BITS, LOGGED_CHANGES};
+
+pub struct Table {
+    root: Slot,
+    span: Span,
+    positions: Positions,
+}
+
+impl Table {
+    /// Builds a table over `span` from distinct keys that are sorted by position.
+    pub fn new<'a>(
+        span: Span,
+        positions: &Positions,
+        sorted: impl Iterator<Item = (Position, &'a Member, u64)>,
+    ) -> Self {
+        let records: Vec<_> = sorted.map(|(position, key, value)| Record::new(position, key, value)).collect();
+        let mut plan = Plan::default();
+        let root = Planner { plan: &mut plan, positions, copy_nodes: false }.subtree(span, &records);
+        // The table owns what was built.
+        plan.fresh.0.clear();
+        Table { root: Slot::new(root.0), span, positions: positions.clone() }
+    }
+
+    #[inline]
+    pub fn positions(&self) -> &Positions {
+        &self.positions
+    }
+
+    #[inline]
+    fn follow(&self, link: Link) -> Child<'_> {
+        // SAFETY: the link was read from this table while it is borrowed; see the module's comment.
+        unsafe { link.follow() }
+    }
+
+    /// The bucket that covers `position`, unread, and the depth of the slot that led to it.
+    #[inline]
+    fn descend(&self, position: Position) -> (Link, Bucket<'_>, u8) {
+        let mut link = Link::load(&self.root);
+        let (mut level_depth, mut slot_depth) = (self.span.depth, self.span.depth);
+        loop {
+            match self.follow(link) {
+                Child::Bucket(bucket) => return (link, bucket, slot_depth),
+                Child::Node(slots) => {
+                    slot_depth = level_depth + link.width_bits();
+                    link = Link::load(&slots[position.bits(level_depth, link.width_bits())]);
+                    level_depth += LEVEL_BITS;
+                }
+            }
+        }
+    }
+
+    /// The bucket that covers `position`, with its header, tags and ends on their way into cache.
+    #[inline]
+    pub fn bucket(&self, position: Position) -> Bucket<'_> {
+        let (link, bucket, _) = self.descend(position);
+        prefetch_bytes(link.0, 192);
+        bucket
+    }
+
+    #[inline]
+    pub fn get(&self, position: Position, key: &[u8]) -> Option<&AtomicU64> {
+        let bucket = self.bucket(position);
+        bucket.find(position, key).map(|index| &bucket.values()[index])
+    }
+
+    /// Prepares `edits` of distinct keys, against the table as it is now.
+    pub fn plan(&self, edits: &mut [Edit<'_>]) -> Box<Plan> {
+        edits.sort_unstable_by_key(|edit| edit.position);
+        let mut plan = Box::<Plan>::default();
+        let copy_nodes = edits.len() > LOGGED_CHANGES;
+        Planner { plan: &mut plan, positions: &self.positions, copy_nodes }.edit_root(&self.root, self.span, edits);
+        plan
+    }
+
+    /// Visits every bucket and node, children first.
+    fn visit(&self, link: Link, visitor: &mut impl FnMut(Link, Child<'_>)) {
+        if let Child::Node(slots) = self.follow(link) {
+            directory::children(slots).for_each(|child| self.visit(child, visitor));
+        }
+        visitor(link, self.follow(link));
+    }
+
+    /// The bytes of all buckets and nodes, without long keys.
+    pub fn memory_usage(&self) -> usize {
+        let mut bytes = 0;
+        self.visit(Link::load(&self.root), &mut |_, child| bytes += child.size());
+        bytes
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        // SAFETY: nobody else can reach the table, every plan is installed, and each piece is visited once.
+        self.visit(Link::load(&self.root), &mut |link, child| unsafe {
+            if let Child::Bucket(bucket) = child {
+                bucket.long_keys().for_each(|key| key.release());
+            }
+            link.free();
+        });
+    }
+}

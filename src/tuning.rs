@@ -1,0 +1,59 @@
+//! Every size that trades speed against memory.
+//!
+//! Test builds shrink them, so that a handful of members already splits
+//! buckets, deepens trees and fills batches.
+
+const fn sized(normal: usize, tiny: usize) -> usize {
+    if cfg!(any(zstore_tiny, zstore_loom)) { tiny } else { normal }
+}
+
+/// Significant bits of a position. 53 keeps cursors exact in an `f64`.
+pub const POSITION_BITS: u8 = sized(53, 20) as u8;
+/// Position bits that choose a keyspace shard.
+pub const SHARD_BITS: u8 = sized(6, 1) as u8;
+/// Position bits that one directory level consumes.
+pub const LEVEL_BITS: u8 = sized(8, 2) as u8;
+/// A bucket splits beyond this many records,
+pub const BUCKET_RECORDS: usize = sized(64, 4);
+/// or beyond this many bytes of keys.
+pub const BUCKET_KEY_BYTES: usize = sized(1536, 192);
+/// Longer keys live outside their bucket.
+pub const BUCKET_INLINE_LEN: usize = 64;
+
+/// Keys in a node of the order tree. A multiple of `NODE_GROUP`.
+pub const NODE_KEYS: usize = sized(64, 6);
+/// A node is searched in two steps: for the group, then within it.
+pub const NODE_GROUP: usize = sized(8, 2);
+/// Smaller trees stay in cache, where prefetching only costs.
+pub const PREFETCH_FROM_LEN: usize = sized(16_384, 16);
+
+/// Changes that a writer lets pile up before it applies them to the tree.
+pub const ORDER_BATCH: usize = sized(32, 2);
+/// Changes that an ordered read corrects for. Beyond them it catches up first.
+pub const READ_BACKLOG: usize = sized(64, 3);
+/// Changes applied in one hold of the order lock.
+pub const CATCH_UP_STEP: usize = sized(128, 4);
+/// Beyond this backlog, writers slow down for whoever holds the order lock.
+pub const BACKLOG_LIMIT: usize = sized(16_384, 1024);
+/// A larger write brings its own tree instead of a list of changes.
+/// At least `READ_BACKLOG`, so that no read corrects across such a write.
+pub const LOGGED_CHANGES: usize = sized(512, 8);
+/// Longer range reads work from a snapshot, outside the order lock.
+pub const SHORT_RANGE: usize = sized(512, 8);
+/// Records that a scan examines under one pin.
+pub const SCAN_STEP: usize = sized(2048, 16);
+
+/// Lost races after which a multi-member write reserves its key.
+pub const OPTIMISTIC_ATTEMPTS: usize = sized(4, 1);
+/// Spins granted to a writer to finish its own commit before others help.
+pub const PATIENCE: usize = sized(64, 0);
+
+/// A thread hands its garbage to the collector in batches of this size.
+pub const GARBAGE_BATCH_BYTES: usize = sized(32 << 10, 1 << 10);
+/// Larger garbage is freed by the janitor instead of by a passing call.
+pub const HEAVY_GARBAGE_BYTES: usize = sized(256 << 10, 16 << 10);
+/// Uncollected garbage that never slows a writer, however small the store.
+pub const GARBAGE_ALLOWANCE: usize = 2 << 20;
+
+/// Smaller bulk jobs are not worth starting threads for.
+pub const PARALLEL_FROM_LEN: usize = sized(32_768, 2048);
