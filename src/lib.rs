@@ -65,6 +65,8 @@ mod order;
 mod parallel;
 mod pattern;
 mod position;
+#[cfg(feature = "rdb")]
+pub mod rdb;
 mod reclaim;
 mod set;
 mod store;
