@@ -1,0 +1,14 @@
+//! What each call does, checked through the public API.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod api;
+mod blocking;
+mod expiry;
+mod limits;
+mod patterns;
+mod properties;
+mod sampling;
+mod scans;
+mod transactions;

@@ -1,0 +1,138 @@
+//! Garbage, cursors and snapshots cost a bounded amount while the store is in use.
+
+use fastrand::Rng;
+use zstore::{Cursor, ScanOptions, Store};
+
+use crate::support::threads::{in_parallel, scaled};
+use crate::{KIB, Meter, metered, player, players};
+
+/// A store with `len` members in "k", and the bytes that it uses.
+fn loaded(meter: Meter, len: usize) -> (Store, usize) {
+    let store = Store::new();
+    store.zload("k", &players(len), None).unwrap();
+    (store, meter.settled())
+}
+
+/// Moves, removes and restores members among the first `len`.
+fn churn(store: &Store, len: usize, seed: u64, rounds: usize) {
+    let mut rng = Rng::with_seed(seed);
+    for round in 0..rounds {
+        let member = player(rng.usize(..len));
+        if round % 4 == 0 {
+            store.zrem("k", &member);
+        }
+        store.zadd("k", &member, rng.usize(..len) as f64).unwrap();
+    }
+}
+
+#[test]
+#[cfg_attr(zstore_tiny, ignore = "the tiny build has too few positions for a million members")]
+fn churn_by_64_threads_peaks_under_twice_the_live_data() {
+    metered(|meter| {
+        const LEN: usize = 1_000_000;
+        let (store, before) = loaded(meter, LEN);
+        let peak =
+            meter.peak_during(|| drop(in_parallel(64, |thread| churn(&store, LEN, thread as u64, scaled(25_000)))));
+        let live = before.max(meter.settled());
+        println!("live {before} then {live}, peak {peak}");
+        assert!(peak < 2 * live, "{peak} bytes at the peak for {live} of live data");
+    });
+}
+
+/// Nothing here reads in order, so writers alone must keep the log short.
+#[test]
+fn garbage_does_not_grow_with_the_number_of_writes() {
+    metered(|meter| {
+        let (store, live) = loaded(meter, 5000);
+        let peak = meter.peak_during(|| {
+            churn(&store, 5000, 1, 200_000);
+            // Each of these retires hundreds of buckets under one pin.
+            for round in 0..300 {
+                store.zadd_multiple("k", (0..1000).map(|number| (player(number * 5), f64::from(round)))).unwrap();
+            }
+        });
+        println!("live {live}, peak {peak}");
+        assert!(peak < live + 16 * KIB * KIB, "{peak} bytes at the peak for {live} of live data");
+    });
+}
+
+#[test]
+fn large_members_are_freed_as_they_are_replaced() {
+    metered(|meter| {
+        let (store, live) = loaded(meter, 1000);
+        let mut member = vec![0; 256 * KIB];
+        let peak = meter.peak_during(|| {
+            for round in 0..2000_u32 {
+                member[..4].copy_from_slice(&round.to_be_bytes());
+                assert!(store.zadd("k", &member, 0.0).unwrap() && store.zrem("k", &member));
+            }
+        });
+        assert!(peak < live + 64 * KIB * KIB, "{peak} bytes at the peak, of 500 MiB written");
+    });
+}
+
+#[test]
+fn abandoned_cursors_cost_nothing() {
+    metered(|meter| {
+        let (store, live) = loaded(meter, 20_000);
+        let options = ScanOptions::new().count(1);
+        let mut cursor = Cursor::START;
+        for _ in 0..100_000 {
+            cursor = store.zscan("k", cursor, &options).next_cursor().unwrap_or(Cursor::START);
+        }
+        meter.assert_falls_to(live + 8 * KIB, zstore::reclaim);
+
+        // Nor does an open scan keep the set alive.
+        let mut open = store.zscan_iter("k", options);
+        assert!(open.next().is_some() && store.del("k"));
+        meter.assert_falls_to(live / 4, zstore::reclaim);
+    });
+}
+
+#[test]
+fn a_held_snapshot_costs_at_most_one_more_copy() {
+    metered(|meter| {
+        const LEN: usize = 50_000;
+        let (store, _) = loaded(meter, LEN);
+        churn(&store, LEN, 1, 2 * LEN);
+        let one_copy = meter.settled();
+
+        let snapshot = store.snapshot("k");
+        assert!(meter.settled() < one_copy + one_copy / 50, "taking a snapshot copied the set");
+        churn(&store, LEN, 2, 4 * LEN);
+        meter.assert_falls_to(2 * one_copy, zstore::reclaim);
+
+        store.del("k");
+        meter.assert_falls_to(one_copy, zstore::reclaim);
+        assert_eq!(snapshot.iter().count(), LEN);
+        drop(snapshot);
+        meter.assert_falls_to(one_copy / 10, zstore::reclaim);
+    });
+}
+
+#[test]
+fn a_set_that_shrinks_gives_its_memory_back() {
+    metered(|meter| {
+        let (store, full) = loaded(meter, 100_000);
+        (0..100_000).filter(|number| number % 100 != 0).for_each(|number| assert!(store.zrem("k", player(number))));
+        meter.assert_falls_to(full / 10, zstore::reclaim);
+    });
+}
+
+#[test]
+fn memory_usage_is_near_what_the_allocator_counts() {
+    metered(|meter| {
+        let store = Store::new();
+        for (keys, len, width) in [(2000, 10, 14), (1, 50_000, 14), (1, 5000, 500)] {
+            let before = meter.settled();
+            let keys: Vec<_> = (0..keys).map(|key| format!("{len}:{key}")).collect();
+            for key in &keys {
+                store.zadd_multiple(key, (0..len).map(|number| (format!("{number:0width$}"), 0.0))).unwrap();
+            }
+            let reported: usize = keys.iter().map(|key| store.memory_usage(key).unwrap()).sum();
+            drop(keys);
+            let counted = meter.settled() - before;
+            assert!((counted / 2..counted * 2).contains(&reported), "{reported} reported, {counted} counted");
+        }
+    });
+}
