@@ -1,0 +1,181 @@
+//! The `server` mode: each server on one core, and the load client on another.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Options;
+use super::cases::{self, Case, Job, Per, Requests};
+use super::client::{Client, encode};
+use super::process::Server;
+use super::script::{Numbers, SMALL_KEYS, Script, scattered, send_members};
+use crate::results::{Row, Scoreboard, Target};
+
+const MEMBERS: u64 = 1_000_000;
+const LONGEST_STALL_MS: f64 = 10.0;
+
+pub fn run(options: &Options) -> Result<()> {
+    let mut cases = cases::all();
+    let selected = options.comparison.select(cases.iter().map(|case| case.name.clone()).collect())?;
+    cases.retain(|case| selected.contains(&case.name));
+    if cases.is_empty() {
+        return Ok(());
+    }
+    let [client_core, .., server_core] = core_affinity::get_core_ids().unwrap_or_default()[..] else {
+        bail!("the server comparison needs two cores");
+    };
+    let servers = options.start_servers(Some(server_core.id))?;
+    ensure!(core_affinity::set_for_current(client_core), "cannot pin the client to core {}", client_core.id);
+    let mut subjects = servers.into_iter().map(Subject::fill).collect::<Result<Vec<_>>>()?;
+
+    let mut board = Scoreboard::new(options.names(), &options.comparison.output);
+    for case in &cases {
+        let rows = run_case(options, case, &mut subjects).with_context(|| case.name.clone())?;
+        rows.into_iter().for_each(|row| board.add(row));
+    }
+    board.finish()
+}
+
+fn run_case(options: &Options, case: &Case, subjects: &mut [Subject]) -> Result<Vec<Row>> {
+    let comparison = &options.comparison;
+    match case.job {
+        Job::Load { requests, connections, pipeline, ref rates } => {
+            let samples = comparison.interleave(subjects.len(), |index, _| {
+                subjects[index].load(requests, connections, pipeline, comparison.duration)
+            })?;
+            let counted = if matches!(requests, Requests::Zscan) { "members" } else { "calls" };
+            let row = |&(per, target): &(Per, Target)| {
+                let (unit, figures) = match per {
+                    Per::Second => ("s", options.figures(&samples, |rate| rate.per_second)),
+                    Per::CpuSecond => ("CPU-s", options.figures(&samples, |rate| rate.per_cpu_second)),
+                };
+                Row::new(&case.name, &case.title, &format!("{counted}/{unit}"), target, figures)
+            };
+            Ok(rates.iter().map(row).collect())
+        }
+        Job::Stall(command) => {
+            let samples = comparison.interleave(subjects.len(), |index, _| subjects[index].stall(command))?;
+            let figures = options.figures(&samples, |stall| stall.as_secs_f64() * 1e3);
+            Ok(vec![Row::new(&case.name, &case.title, "ms", Target::AtMost(LONGEST_STALL_MS), figures)])
+        }
+    }
+}
+
+struct Rate {
+    per_second: f64,
+    per_cpu_second: f64,
+}
+
+/// A filled server.
+struct Subject {
+    server: Server,
+    numbers: Numbers,
+    /// Where the next ZSCAN request comes from, so that rounds do not repeat the same pages.
+    next_page: usize,
+    /// The requests of one full scan. A pipeline cannot wait for each cursor.
+    scan_pages: Vec<Vec<u8>>,
+}
+
+impl Subject {
+    fn fill(server: Server) -> Result<Self> {
+        let client = &mut server.connect()?;
+        send_members(client, "board", 0..MEMBERS, scattered(MEMBERS))?;
+        send_members(client, "lex", 0..100_000, |_| 0)?;
+        send_members(client, "queue", MEMBERS..MEMBERS + 100_000, |number| number)?;
+        send_members(client, "mid", 0..1_000, scattered(MEMBERS))?;
+        client.finish()?;
+        for key in 0..SMALL_KEYS {
+            send_members(client, &format!("small:{key:04}"), 0..10, scattered(MEMBERS))?;
+        }
+        client.finish()?;
+        ensure!(client.call("ZCARD board")? == format!(":{MEMBERS}\r\n"), "{} lost members", server.name);
+        Ok(Self { server, numbers: Numbers::new(MEMBERS), next_page: 0, scan_pages: Vec::new() })
+    }
+
+    fn record_scan(&mut self) -> Result<()> {
+        let mut client = self.server.connect()?;
+        let mut cursor = "0".to_string();
+        while cursor != "0" || self.scan_pages.is_empty() {
+            let command = format!("ZSCAN board {cursor} COUNT 100");
+            encode(&command, self.scan_pages.push_mut(Vec::new()));
+            cursor = client.call(&command)?.lines().nth(2).context("a ZSCAN reply has no cursor")?.into();
+        }
+        Ok(())
+    }
+
+    /// Keeps a batch in flight on each connection, so that the server has work
+    /// while the client reads replies.
+    fn load(&mut self, requests: Requests, connections: usize, pipeline: usize, duration: Duration) -> Result<Rate> {
+        let script = match requests {
+            Requests::Script(text) => Some(Script::new(text)),
+            Requests::Zscan if self.scan_pages.is_empty() => self.record_scan().map(|()| None)?,
+            Requests::Zscan => None,
+        };
+        let mut clients = (0..connections).map(|_| self.server.connect()).collect::<Result<Vec<_>>>()?;
+        // The other servers have had the caches since this one's last turn.
+        self.drive(script.as_ref(), &mut clients, pipeline, duration / 5)?;
+        let (cpu_before, start) = (self.server.cpu_time()?, Instant::now());
+        let done = self.drive(script.as_ref(), &mut clients, pipeline, duration)? as f64;
+        let (wall, cpu) = (start.elapsed(), self.server.cpu_time()? - cpu_before);
+        Ok(Rate { per_second: done / wall.as_secs_f64(), per_cpu_second: done / cpu.as_secs_f64() })
+    }
+
+    /// Returns the commands answered, or without a script, the members scanned.
+    fn drive(
+        &mut self,
+        script: Option<&Script>,
+        clients: &mut [Client],
+        pipeline: usize,
+        duration: Duration,
+    ) -> Result<u64> {
+        let (start, mut batch, mut sent) = (Instant::now(), Vec::new(), 0);
+        clients.iter_mut().for_each(|client| client.strings = 0);
+        for turn in (0..clients.len()).cycle() {
+            let mut commands = 0;
+            batch.clear();
+            while commands < pipeline {
+                commands += self.append_request(script, &mut batch);
+            }
+            clients[turn].finish()?;
+            clients[turn].send(&batch, commands)?;
+            sent += commands as u64;
+            if start.elapsed() >= duration {
+                break;
+            }
+        }
+        clients.iter_mut().try_for_each(Client::finish)?;
+        let strings: u64 = clients.iter().map(|client| client.strings).sum();
+        // A page is a cursor, then a member and a score at a time.
+        Ok(if script.is_some() { sent } else { (strings - sent) / 2 })
+    }
+
+    fn append_request(&mut self, script: Option<&Script>, batch: &mut Vec<u8>) -> usize {
+        if let Some(script) = script {
+            script.append(&mut self.numbers, batch);
+            return script.commands;
+        }
+        batch.extend_from_slice(&self.scan_pages[self.next_page]);
+        self.next_page = (self.next_page + 1) % self.scan_pages.len();
+        1
+    }
+
+    /// One thread serves both connections, so that reading the long reply
+    /// never takes the client's core during a timed ZSCORE.
+    fn stall(&mut self, command: &str) -> Result<Duration> {
+        let (mut heavy, mut probe) = (self.server.connect()?, self.server.connect()?);
+        probe.call("DEL result")?;
+        heavy.send_one(command)?;
+        let mut longest = Duration::ZERO;
+        while heavy.is_waiting() {
+            let start = Instant::now();
+            probe.call("ZSCORE board member:0000001")?;
+            longest = longest.max(start.elapsed());
+            heavy.poll()?;
+        }
+        // The next server shares this core: let any freeing in the background end first.
+        probe.call("DEL result")?;
+        sleep(Duration::from_millis(200));
+        Ok(longest)
+    }
+}

@@ -1,0 +1,85 @@
+//! A server under test, on a free loopback port with a folder of its own.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::{Child, Command};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::time::ClockId;
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+use super::client::{Client, TIMEOUT};
+
+pub struct Server {
+    pub name: &'static str,
+    port: u16,
+    command: Command,
+    child: Child,
+    dir: TempDir,
+}
+
+impl Server {
+    pub fn start(name: &'static str, program: &Path, core: Option<usize>) -> Result<Self> {
+        // Under `target`, because /tmp is often memory, where a sync is free.
+        let dir = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let mut command = Command::new(if core.is_some() { Path::new("taskset") } else { program });
+        if let Some(core) = core {
+            command.args(["--cpu-list", &core.to_string()]).arg(program);
+            if name == "zstore" {
+                command.args(["--threads", "1"]);
+            }
+        }
+        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", "", "--dir"]).arg(dir.path());
+        let log = File::create(dir.path().join("log"))?;
+        command.stdout(log.try_clone()?).stderr(log);
+        let child = command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+        let mut server = Self { name, port, command, child, dir };
+        server.wait_until_ready()?;
+        Ok(server)
+    }
+
+    /// Kills the server, and returns how long it takes to come back with its last save.
+    pub fn restart(&mut self) -> Result<Duration> {
+        self.child.kill()?;
+        self.child.wait()?;
+        let start = Instant::now();
+        self.child = self.command.spawn()?;
+        self.wait_until_ready()?;
+        Ok(start.elapsed())
+    }
+
+    fn wait_until_ready(&mut self) -> Result<()> {
+        let start = Instant::now();
+        // While it loads, a server refuses either the connection or the command.
+        while self.connect().and_then(|mut client| client.call("DBSIZE")).is_err() {
+            if let Some(status) = self.child.try_wait()? {
+                let log = fs::read(self.dir.path().join("log"))?;
+                bail!("{} ended ({status}):\n{}", self.name, String::from_utf8_lossy(&log));
+            }
+            ensure!(start.elapsed() < TIMEOUT, "{} did not answer in {TIMEOUT:?}", self.name);
+            sleep(Duration::from_millis(2));
+        }
+        Ok(())
+    }
+
+    pub fn connect(&self) -> Result<Client> {
+        Client::connect(self.name, self.port)
+    }
+
+    /// User and system time, of all its threads.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        Ok(ClockId::pid_cpu_clock_id(Pid::from_raw(self.child.id() as i32))?.now()?.into())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Fails only if it has already ended.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
