@@ -4,6 +4,28 @@ use std::cmp::Ordering;
 
 use crate::Member;
 
+/// A score as an integer of the same order, because integers compare several times sooner.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SortKey(u64);
+
+impl SortKey {
+    /// Above infinity.
+    pub const BEYOND: SortKey = SortKey(u64::MAX);
+    const SIGN: u64 = 1 << 63;
+
+    /// `score` is not `-0.0`.
+    #[inline]
+    pub fn of(score: f64) -> Self {
+        let bits = score.to_bits();
+        SortKey(bits ^ ((bits as i64 >> 63) as u64 | Self::SIGN))
+    }
+
+    #[inline]
+    pub fn score(self) -> f64 {
+        f64::from_bits(self.0 ^ ((!self.0 as i64 >> 63) as u64 | Self::SIGN))
+    }
+}
+
 /// A member and its score, which is never NaN or `-0.0`.
 #[derive(Clone)]
 pub struct Entry {

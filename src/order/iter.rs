@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::slice;
 
 use super::Tree;
+use super::entry::SortKey;
 use super::keys::Keys;
 use crate::Member;
 
-type LeafIter<'a> = Zip<slice::Iter<'a, Member>, slice::Iter<'a, f64>>;
+type LeafIter<'a> = Zip<slice::Iter<'a, Member>, slice::Iter<'a, SortKey>>;
 
 #[derive(Clone)]
 pub struct Iter<'a> {
@@ -41,7 +42,7 @@ impl<'a> Iterator for Iter<'a> {
             self.front = part_of(leaf, index..leaf.len().min(index + self.ranks.len()));
             self.ranks.start += self.front.len();
         }
-        self.front.next().or_else(|| self.back.next()).map(|(member, &score)| (member, score))
+        self.front.next().or_else(|| self.back.next()).map(|(member, &score)| (member, score.score()))
     }
 
     #[inline]
@@ -59,7 +60,7 @@ impl DoubleEndedIterator for Iter<'_> {
             self.back = part_of(leaf, (index + 1).saturating_sub(self.ranks.len())..index + 1);
             self.ranks.end -= self.back.len();
         }
-        self.back.next_back().or_else(|| self.front.next_back()).map(|(member, &score)| (member, score))
+        self.back.next_back().or_else(|| self.front.next_back()).map(|(member, &score)| (member, score.score()))
     }
 }
 

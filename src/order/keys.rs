@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use super::entry::{Cut, Entry, Side};
+use super::entry::{Cut, Entry, Side, SortKey};
 use crate::Member;
 use crate::sync::prefetch_bytes;
 use crate::tuning::{NODE_GROUP, NODE_KEYS};
@@ -13,14 +13,14 @@ use crate::tuning::{NODE_GROUP, NODE_KEYS};
 #[derive(Clone)]
 #[repr(C)]
 pub struct Keys {
-    /// Padded with infinity, so that a search needs no length.
-    scores: [f64; NODE_KEYS],
+    /// Padded with [`SortKey::BEYOND`], so that a search needs no length.
+    scores: [SortKey; NODE_KEYS],
     members: ArrayVec<Member, NODE_KEYS>,
 }
 
 impl Keys {
     pub fn new() -> Self {
-        Keys { scores: [f64::INFINITY; NODE_KEYS], members: ArrayVec::new() }
+        Keys { scores: [SortKey::BEYOND; NODE_KEYS], members: ArrayVec::new() }
     }
 
     #[inline]
@@ -29,7 +29,7 @@ impl Keys {
     }
 
     #[inline]
-    pub fn scores(&self) -> &[f64] {
+    pub fn scores(&self) -> &[SortKey] {
         &self.scores[..self.len()]
     }
 
@@ -39,12 +39,12 @@ impl Keys {
     }
 
     pub fn entry(&self, index: usize) -> Entry {
-        Entry { score: self.scores[index], member: self.members[index].clone() }
+        Entry { score: self.scores[index].score(), member: self.members[index].clone() }
     }
 
     /// Counts without branches, and with independent loads, so that cache misses overlap.
     #[inline]
-    fn count_scores(&self, counts: impl Fn(f64) -> bool) -> usize {
+    fn count_scores(&self, counts: impl Fn(SortKey) -> bool) -> usize {
         let (groups, _) = self.scores.as_chunks::<NODE_GROUP>();
         let full = groups[..groups.len() - 1].iter().filter(|group| counts(group[NODE_GROUP - 1])).count();
         full * NODE_GROUP + groups[full].iter().filter(|&&score| counts(score)).count()
@@ -52,19 +52,21 @@ impl Keys {
 
     #[inline]
     pub fn count_below(&self, score: f64) -> usize {
+        let score = SortKey::of(score);
         self.count_scores(|other| other < score)
     }
 
     /// The number of keys before `cut`.
-    #[inline]
+    #[inline(always)]
     pub fn count_before(&self, cut: Cut<'_>) -> usize {
         let below = self.count_below(cut.score);
-        let ties = |index| self.scores.get(index) == Some(&cut.score);
+        let ties = |index| self.scores.get(index) == Some(&SortKey::of(cut.score));
         if ties(below + usize::from(cut.side == Side::BeforeExisting)) { self.break_tie(below, cut) } else { below }
     }
 
+    #[inline(never)]
     fn break_tie(&self, below: usize, cut: Cut<'_>) -> usize {
-        let tied = &self.members[below..self.count_scores(|score| score <= cut.score).min(self.len())];
+        let tied = &self.members[below..self.count_scores(|score| score <= SortKey::of(cut.score))];
         let compare = Member::comparer(cut.member);
         below + tied.partition_point(|member| cut.is_after_tie(compare(member)))
     }
@@ -80,13 +82,13 @@ impl Keys {
     pub fn insert(&mut self, index: usize, entry: Entry) {
         let len = self.len();
         self.scores.copy_within(index..len, index + 1);
-        self.scores[index] = entry.score;
+        self.scores[index] = SortKey::of(entry.score);
         self.members.insert(index, entry.member);
     }
 
     #[inline]
     pub fn push(&mut self, entry: Entry) {
-        self.scores[self.len()] = entry.score;
+        self.scores[self.len()] = SortKey::of(entry.score);
         self.members.push(entry.member);
     }
 
@@ -94,12 +96,12 @@ impl Keys {
     pub fn remove(&mut self, index: usize) -> Member {
         let len = self.len();
         self.scores.copy_within(index + 1..len, index);
-        self.scores[len - 1] = f64::INFINITY;
+        self.scores[len - 1] = SortKey::BEYOND;
         self.members.remove(index)
     }
 
     pub fn replace(&mut self, index: usize, entry: Entry) {
-        self.scores[index] = entry.score;
+        self.scores[index] = SortKey::of(entry.score);
         self.members[index] = entry.member;
     }
 
@@ -109,7 +111,7 @@ impl Keys {
         target.scores.copy_within(at..target_len, at + range.len());
         target.scores[at..at + range.len()].copy_from_slice(&self.scores[range.clone()]);
         self.scores.copy_within(range.end..len, range.start);
-        self.scores[len - range.len()..len].fill(f64::INFINITY);
+        self.scores[len - range.len()..len].fill(SortKey::BEYOND);
         move_items(&mut self.members, range, &mut target.members, at);
     }
 }

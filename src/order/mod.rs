@@ -13,7 +13,7 @@ use std::ops::{ControlFlow, Range};
 use arrayvec::ArrayVec;
 use triomphe::Arc;
 
-pub use entry::{Change, Cut, Entry, Side};
+pub use entry::{Change, Cut, Entry, Side, SortKey};
 pub use iter::Iter;
 use keys::Keys;
 use node::{Branch, Node};
@@ -112,7 +112,7 @@ impl Tree {
     #[inline]
     pub fn get(&self, rank: usize) -> (&Member, f64) {
         let (leaf, index) = self.locate(rank);
-        (&leaf.members()[index], leaf.scores()[index])
+        (&leaf.members()[index], leaf.scores()[index].score())
     }
 
     #[inline]
@@ -179,8 +179,11 @@ impl Tree {
     }
 
     /// Visits the leaves that a tree cloned from this one, or this one's source, has since changed.
-    pub fn visit_superseded<B>(&self, mut visit: impl FnMut(&[Member], &[f64]) -> ControlFlow<B>) -> ControlFlow<B> {
-        fn descend<B>(node: &Node, visit: &mut impl FnMut(&[Member], &[f64]) -> ControlFlow<B>) -> ControlFlow<B> {
+    pub fn visit_superseded<B>(
+        &self,
+        mut visit: impl FnMut(&[Member], &[SortKey]) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        fn descend<B>(node: &Node, visit: &mut impl FnMut(&[Member], &[SortKey]) -> ControlFlow<B>) -> ControlFlow<B> {
             match &node.branch {
                 _ if !node.is_superseded() => ControlFlow::Continue(()),
                 Some(branch) => branch.children.iter().try_for_each(|child| descend(child, visit)),

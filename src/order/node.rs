@@ -9,7 +9,7 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use triomphe::Arc;
 
-use super::entry::{Cut, Entry, Side};
+use super::entry::{Cut, Entry, Side, SortKey};
 use super::keys::{Keys, move_items};
 use crate::Member;
 use crate::sync::Ordering::Relaxed;
@@ -71,7 +71,7 @@ impl Node {
     /// Fetches all that a search of the node reads, unless scores tie.
     #[inline]
     pub fn prefetch(&self) {
-        let searched = std::mem::offset_of!(Node, keys) + size_of::<[f64; NODE_KEYS]>() + size_of::<usize>();
+        let searched = std::mem::offset_of!(Node, keys) + size_of::<[SortKey; NODE_KEYS]>() + size_of::<usize>();
         prefetch_bytes(self, searched);
     }
 

@@ -155,7 +155,7 @@ impl FrozenTree {
         let found = self.tree.visit_superseded(|members, scores| {
             searched += members.len();
             let index = members.iter().position(|other| compare(other).is_eq());
-            index.map_or(ControlFlow::Continue(()), |index| ControlFlow::Break(scores[index]))
+            index.map_or(ControlFlow::Continue(()), |index| ControlFlow::Break(scores[index].score()))
         });
         self.searched.fetch_add(searched, Relaxed);
         found.break_value()

@@ -91,7 +91,7 @@ impl<'a> Ordered<'a> {
     /// The number of members whose score is at most `score`.
     #[inline]
     pub fn count_up_to(&self, score: f64) -> usize {
-        if score == f64::INFINITY { self.len() } else { self.count_before(Cut::before(score.next_up(), &[])) }
+        if score == f64::INFINITY { self.len() } else { self.count_before(Cut::before(score.next_up() + 0.0, &[])) }
     }
 
     pub fn lowest_score(&self) -> Option<f64> {

@@ -109,7 +109,7 @@ impl Packed {
 
     pub fn with_meta(mut self, meta: Meta) -> Self {
         let in_place = self.0.with_arc_mut(|arc| triomphe::Arc::get_mut(arc).map(|own| *own.header_mut() = meta));
-        in_place.map_or_else(|| Packed(PackedArc::from_header_and_slice(meta, &self.0.slice)), |()| self.clone())
+        if in_place.is_some() { self } else { Packed(PackedArc::from_header_and_slice(meta, &self.0.slice)) }
     }
 }
 
