@@ -173,7 +173,12 @@ impl GracePeriod {
 
     /// Call it unpinned.
     pub fn wait(self) {
+        self.wait_doing(|| ());
+    }
+
+    fn wait_doing(self, mut chore: impl FnMut()) {
         while !self.is_over() {
+            chore();
             thread::sleep(Duration::from_micros(100));
         }
     }
@@ -211,22 +216,23 @@ impl Landfill {
         });
     }
 
-    /// Waits for a grace period and frees everything. Call it unpinned.
-    pub fn empty(&self) {
+    /// Waits for a grace period and frees everything, doing `chore` now and then. Call it unpinned.
+    pub fn empty(&self, mut chore: impl FnMut()) {
         // Acquire pairs with `dump`.
         let mut top = self.0.swap(ptr::null_mut(), Acquire);
         if !top.is_null() {
-            GracePeriod::start().wait();
+            GracePeriod::start().wait_doing(&mut chore);
         }
         while !top.is_null() {
             // SAFETY: the swap made the whole stack ours.
             top = unsafe { Box::from_raw(top) }.below;
+            chore();
         }
     }
 }
 
 impl Drop for Landfill {
     fn drop(&mut self) {
-        self.empty();
+        self.empty(|| ());
     }
 }

@@ -5,6 +5,7 @@
 //! loses nothing. Whoever leaves a queue wakes the next if members remain.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
@@ -34,7 +35,8 @@ struct Seats {
 impl Waiter {
     /// Runs user code, so call it unpinned.
     pub fn wake(&self) {
-        self.waker.wake();
+        // One task's broken waker must not fail another's committed write, or stop the janitor.
+        let _reported_by_the_panic_hook = panic::catch_unwind(AssertUnwindSafe(|| self.waker.wake()));
     }
 }
 

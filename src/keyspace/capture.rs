@@ -42,11 +42,11 @@ impl Capture {
 
     /// Runs `commit`, which replaces the `changed` reserved states. The caller is pinned.
     #[inline]
-    pub fn commit<'a>(&self, changed: impl Iterator<Item = (&'a Member, Option<State<'a>>)>, commit: impl FnOnce()) {
+    pub fn commit<'a>(&self, changed: impl Iterator<Item = (&'a Member, State<'a>)>, commit: impl FnOnce()) {
         let gate = self.is_active().then(|| self.gate.read());
         if let Some(Some(set_aside)) = gate.as_deref() {
             for (key, state) in changed.filter(|(key, _)| !set_aside.contains_key(*key)) {
-                set_aside.insert(key.clone(), state.map_or_else(Frozen::missing, State::freeze));
+                set_aside.insert(key.clone(), state.freeze());
             }
         }
         commit();
@@ -60,7 +60,11 @@ impl Engine {
         capture.active.store(true, SeqCst);
         // Writers that missed the flag finish first.
         GracePeriod::start().wait();
-        *capture.gate.write() = Some(DashMap::new());
+        let instant = {
+            let mut gate = capture.gate.write();
+            *gate = Some(DashMap::new());
+            self.clock.now()
+        };
 
         let mut keys = Vec::new();
         self.walk_cells(Position::FIRST..=Position::LAST, usize::MAX, |Place { key, .. }, cell, guard| {
@@ -76,9 +80,7 @@ impl Engine {
             keys.retain(|(key, _)| !set_aside.contains_key(key));
             keys.extend(set_aside.into_inner());
         }
-        // The walk misses keys that expire before it reaches them, so all such keys are left out.
-        let now = self.clock.now();
-        keys.retain(|(_, frozen)| frozen.len() > 0 && frozen.deadline > now);
+        keys.retain(|(_, frozen)| frozen.len() > 0 && frozen.deadline > instant);
         keys
     }
 }

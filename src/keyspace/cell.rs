@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use super::blocking::Waiter;
 use super::claim::Claim;
+use crate::position::Position;
 use crate::reclaim::{Garbage, Guard};
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -66,10 +67,10 @@ impl Cell {
         cell.head.store(DEAD, Relaxed);
     }
 
-    /// Drops the keyspace's reference.
+    /// Drops one reference.
     ///
     /// # Safety
-    /// Called once, when only holders can reach the cell.
+    /// Called once for each reference, after a grace period.
     pub unsafe fn release(cell: *mut ()) {
         let cell = cell.cast::<Cell>();
         // SAFETY: the reference is ours. AcqRel orders every holder's use before the free.
@@ -78,6 +79,18 @@ impl Cell {
                 drop(Box::from_raw(cell));
             }
         }
+    }
+
+    /// The pointer that may free the cell, which one made from a reference may not.
+    #[inline]
+    pub fn as_raw(&self) -> *mut Cell {
+        Cell::at(ptr::from_ref(self).addr() as u64)
+    }
+
+    /// The cell that a shard's value stands for.
+    #[inline]
+    pub fn at(value: u64) -> *mut Cell {
+        ptr::with_exposed_provenance_mut(value as usize)
     }
 
     #[inline]
@@ -134,11 +147,11 @@ impl Cell {
     /// Keeps the cell allocated. It also stays alive, unless its head is found
     /// dead, or found empty and then not replaced.
     #[inline]
-    pub fn hold(&self) -> Hold {
+    pub fn hold(&self, generation: u64, position: Position) -> Hold {
         self.references.fetch_add(1, Relaxed);
         // Pairs with `try_kill`: it sees this hold, or we see the empty state that it means to kill.
         fence(SeqCst);
-        Hold(self.into())
+        Hold { cell: self.as_raw(), generation, position }
     }
 
     /// The blocked pop whose turn it is.
@@ -183,7 +196,12 @@ impl Drop for Cell {
 
 /// A reference to a cell that outlives a pin. It goes back through `Engine::let_go`.
 #[must_use]
-pub struct Hold(NonNull<Cell>);
+pub struct Hold {
+    cell: *mut Cell,
+    /// Where the cell was found.
+    pub generation: u64,
+    pub position: Position,
+}
 
 // SAFETY: a cell is shared between threads through its atomics alone.
 unsafe impl Send for Hold {}
@@ -194,19 +212,22 @@ impl Hold {
     #[inline]
     pub fn cell(&self) -> &Cell {
         // SAFETY: the hold's reference keeps it allocated.
-        unsafe { self.0.as_ref() }
+        unsafe { &*self.cell }
     }
 
-    /// The cell, or the garbage that it has become if this was its last reference.
+    /// # Safety
+    /// The keyspace had the cell at some time during this pin, so its own reference outlasts the pin.
     #[inline]
-    pub fn release(self, _: &Guard) -> Result<&Cell, Garbage> {
-        // SAFETY: every other reference is dropped after a grace period or leads to garbage, so
-        // the cell outlives the pin. AcqRel as in `Cell::release`.
-        unsafe {
-            match self.0.as_ref().references.fetch_sub(1, AcqRel) {
-                1 => Err(Garbage::boxed(self.0.as_ptr())),
-                _ => Ok(self.0.as_ref()),
-            }
-        }
+    pub unsafe fn release(self, _: &Guard) -> &Cell {
+        // Release pairs with `Cell::release`.
+        self.cell().references.fetch_sub(1, Release);
+        // SAFETY: the caller's promise.
+        unsafe { &*self.cell }
+    }
+
+    /// For a cell that has left the keyspace, and that any reference may be the last of.
+    pub fn into_garbage(self) -> Garbage {
+        // SAFETY: the reference is ours.
+        unsafe { Garbage::new(self.cell.cast(), Cell::release) }
     }
 }

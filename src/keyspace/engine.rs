@@ -75,15 +75,11 @@ impl Engine {
         self.keyspace(guard).place(key, &self.positions)
     }
 
-    /// The moment a flush takes effect, unless another has come first.
+    /// The moment a flush takes effect.
     pub(super) fn replace_keyspace(&self, new: Box<Keyspace>, guard: &Guard) {
-        let current = self.keyspace(guard);
-        let follows = current.generation + 1 == new.generation;
-        let new = Box::into_raw(new);
-        // The caller excludes other flushes, so the keyspace has not changed since the check.
-        let unused = if follows { self.keyspace.swap(new, SeqCst) } else { new };
-        // SAFETY: the engine no longer leads to it, or never did.
-        self.dispose(unsafe { Garbage::boxed(unused) }, None, guard);
+        let old = self.keyspace.swap(Box::into_raw(new), SeqCst);
+        // SAFETY: the engine no longer leads to it.
+        self.dispose(unsafe { Garbage::boxed(old) }, None, guard);
     }
 
     /// Frees `garbage` after a grace period: in passing if it is known to be small, else on the janitor's thread.
@@ -155,7 +151,7 @@ impl Engine {
         loop {
             let created = || place.create(NewState::empty(Meta::INITIAL), guard).map(|(cell, _)| cell);
             let Some(cell) = place.find(guard).or_else(created) else { continue };
-            let hold = cell.hold();
+            let hold = place.hold(cell);
             let gone = loop {
                 match cell.head(guard) {
                     Head::State(state) if state.is_empty() => {
@@ -180,10 +176,14 @@ impl Engine {
 
     #[inline]
     pub(super) fn let_go(&self, key: &[u8], hold: Hold, guard: &Guard) {
-        match hold.release(guard) {
-            Ok(cell) => self.reap(self.place(key, guard), cell, guard),
-            Err(cell) => self.dispose(cell, None, guard),
+        let keyspace = self.keyspace(guard);
+        if keyspace.generation != hold.generation || matches!(hold.cell().head(guard), Head::Dead) {
+            // The keyspace's reference may be going at this very moment, whatever our pin.
+            return self.dispose(hold.into_garbage(), None, guard);
         }
+        let place = keyspace.place_at(hold.position, key);
+        // SAFETY: we have just seen the cell alive in the current keyspace.
+        self.reap(place, unsafe { hold.release(guard) }, guard);
     }
 }
 

@@ -52,7 +52,7 @@ impl Drop for Running {
         // A waker run by the janitor may drop the last handle.
         if let Some(handle) = self.thread.take().filter(|handle| handle.thread().id() != thread::current().id()) {
             handle.thread().unpark();
-            // Its only possible panic is a waker's, which has been reported already.
+            // A panic there has been reported already.
             let _ = handle.join();
         }
     }
@@ -73,7 +73,7 @@ impl Engine {
                 return;
             }
             thread::park_timeout(until.saturating_duration_since(Instant::now()));
-            self.landfill.empty();
+            self.landfill.empty(|| _ = self.blocked.wake_overdue());
             if next_sweep <= Instant::now() {
                 let rest = if self.has_deadlines() { self.sweep_all() } else { IDLE_INTERVAL };
                 // Moves the epoch on for garbage that threads handed over before they went idle.

@@ -164,14 +164,21 @@ impl<'a> Scope<'a> {
     }
 
     /// As `atomically`, for a body that cannot fail.
-    pub fn with_txn<R>(self, keys: &[&[u8]], body: impl FnOnce(&Txn<'_>) -> R) -> R {
-        let Ok(result) = self.atomically(keys, |txn| Ok::<_, Infallible>(body(txn)));
+    pub fn together<R>(self, keys: &[&[u8]], body: impl FnOnce(Scope<'_>) -> R) -> R {
+        let Ok(result) = self.atomically(keys, |txn| Ok::<_, Infallible>(body(Scope::Transaction(txn))));
         result
     }
 
-    /// As `with_txn`, for a body that runs commands.
-    pub fn together<R>(self, keys: &[&[u8]], body: impl FnOnce(Scope<'_>) -> R) -> R {
-        self.with_txn(keys, |txn| body(Scope::Transaction(txn)))
+    pub fn flush(self) {
+        match self {
+            Scope::Direct(engine) => {
+                let Ok(()) = engine.transact_flushing(&[], |txn| {
+                    txn.flush();
+                    Ok::<_, Infallible>(())
+                });
+            }
+            Scope::Transaction(txn) => txn.flush(),
+        }
     }
 
     /// Visits `count` existing keys in `range`, as a table's walk does. `visit` runs while pinned.

@@ -6,11 +6,11 @@
 #![allow(unsafe_code)]
 
 use std::ops::RangeInclusive;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 use crossbeam_utils::CachePadded;
 
-use super::cell::Cell;
+use super::cell::{Cell, Hold};
 use crate::Member;
 use crate::clock::Millis;
 use crate::position::{Position, Positions, Span};
@@ -32,7 +32,7 @@ impl Keyspace {
     pub fn new(generation: u64, positions: &Positions) -> Box<Self> {
         let shard = |index: usize| {
             let first = Position::containing((index as u64) << (64 - SHARD_BITS));
-            CachePadded::new(Shard::new(Span::around(first, SHARD_BITS), positions))
+            CachePadded::new(Shard::new(generation, Span::around(first, SHARD_BITS), positions))
         };
         Box::new(Keyspace { generation, shards: std::array::from_fn(shard) })
     }
@@ -45,7 +45,11 @@ impl Keyspace {
     /// Where `key` belongs.
     #[inline]
     pub fn place<'g>(&'g self, key: &'g [u8], positions: &Positions) -> Place<'g> {
-        let position = positions.of(key);
+        self.place_at(positions.of(key), key)
+    }
+
+    #[inline]
+    pub fn place_at<'g>(&'g self, position: Position, key: &'g [u8]) -> Place<'g> {
         Place { shard: self.shard(position), position, key }
     }
 }
@@ -53,6 +57,7 @@ impl Keyspace {
 pub struct Shard {
     head: AtomicPtr<Installation>,
     table: Table,
+    generation: u64,
     pub span: Span,
     /// Keys with members, and those of them with a deadline. Each trails its writes by a moment.
     pub live: AtomicIsize,
@@ -69,15 +74,12 @@ pub struct Place<'g> {
     pub key: &'g [u8],
 }
 
-fn cell_at(value: u64) -> *mut Cell {
-    ptr::with_exposed_provenance_mut(value as usize)
-}
-
 impl Shard {
-    fn new(span: Span, positions: &Positions) -> Self {
+    fn new(generation: u64, span: Span, positions: &Positions) -> Self {
         Shard {
             head: AtomicPtr::new(Box::into_raw(Box::new(Installation::done()))),
             table: Table::new(span, positions, std::iter::empty()),
+            generation,
             span,
             live: AtomicIsize::new(0),
             expiring: AtomicIsize::new(0),
@@ -118,7 +120,7 @@ impl Shard {
         self.settle(guard);
         self.table.walk(range, count, 0, |bucket, range| {
             // SAFETY: as in `Place::find`.
-            let cell = |index| unsafe { &*cell_at(bucket.value(index)) };
+            let cell = |index| unsafe { &*Cell::at(bucket.value(index)) };
             range.clone().for_each(|index| crate::sync::prefetch(cell(index)));
             for index in range {
                 let position = bucket.position(index, self.table.positions());
@@ -164,7 +166,7 @@ impl Drop for Shard {
         unsafe {
             drop(Box::from_raw(self.head.load(Acquire)));
             self.table.walk(self.span.first..=self.span.last(), usize::MAX, 0, |bucket, range| {
-                range.for_each(|index| Cell::release(cell_at(bucket.value(index)).cast()));
+                range.for_each(|index| Cell::release(Cell::at(bucket.value(index)).cast()));
             });
         }
     }
@@ -174,7 +176,7 @@ impl<'g> Place<'g> {
     #[inline]
     fn look_up(self) -> Option<*mut Cell> {
         // Relaxed: a shard's values never change, and the bucket's link published them.
-        self.shard.table.get(self.position, self.key).map(|value| cell_at(value.load(Relaxed)))
+        self.shard.table.get(self.position, self.key).map(|value| Cell::at(value.load(Relaxed)))
     }
 
     #[inline]
@@ -182,6 +184,12 @@ impl<'g> Place<'g> {
         self.shard.settle(guard);
         // SAFETY: the keyspace's reference to a cell is retired only after the cell has left the table.
         self.look_up().map(|cell| unsafe { &*cell })
+    }
+
+    /// See [`Cell::hold`].
+    #[inline]
+    pub fn hold(self, cell: &Cell) -> Hold {
+        cell.hold(self.shard.generation, self.position)
     }
 
     /// Maps the key to `new` instead of `expected`, unless it no longer maps to that.
@@ -224,7 +232,7 @@ impl<'g> Place<'g> {
 
     /// Takes a dead cell out of the table, unless somebody else has.
     pub fn unlink(self, dead: &Cell, guard: &Guard) {
-        let cell = ptr::from_ref(dead).cast_mut();
+        let cell = dead.as_raw();
         if self.edit(Some(cell), None, guard) {
             // SAFETY: only one thread takes the cell out, and with it the keyspace's reference.
             guard.retire(unsafe { Garbage::new(cell.cast(), Cell::release) }, size_of::<Cell>());

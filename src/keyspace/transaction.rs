@@ -28,6 +28,7 @@ pub struct Txn<'e> {
     claims: Claims,
     /// Sorted by key, which is the order in which all transactions lock.
     slots: SmallVec<[Slot; 1]>,
+    may_flush: bool,
     flushes: cell::Cell<bool>,
 }
 
@@ -51,6 +52,25 @@ struct Outcome {
 impl Engine {
     /// Runs `body` with `keys` reserved, and commits if it returns `Ok`.
     pub fn transact<T, E>(&self, keys: &[&[u8]], body: impl FnOnce(&Txn<'_>) -> Result<T, E>) -> Result<T, E> {
+        self.run_transaction(keys, false, body)
+    }
+
+    /// As `transact`, for a body that may flush. Such bodies take turns, or two could each read what the other wipes.
+    pub fn transact_flushing<T, E>(&self, keys: &[&[u8]], body: impl FnOnce(&Txn<'_>) -> Result<T, E>) -> Result<T, E> {
+        let exclusive = self.capture.exclude();
+        let result = self.run_transaction(keys, true, body);
+        drop(exclusive);
+        self.requeue_waiters();
+        result
+    }
+
+    #[inline]
+    fn run_transaction<T, E>(
+        &self,
+        keys: &[&[u8]],
+        may_flush: bool,
+        body: impl FnOnce(&Txn<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
         let mut keys = SmallVec::<[&[u8]; 4]>::from_slice(keys);
         keys.sort_unstable();
         keys.dedup();
@@ -59,6 +79,7 @@ impl Engine {
                 break txn;
             }
         };
+        txn.may_flush = may_flush;
         let result = body(&txn)?;
         txn.commit();
         Ok(result)
@@ -91,7 +112,8 @@ impl<'e> Txn<'e> {
             }
         }
         let guard = guard.unwrap_or_else(reclaim::pin);
-        let mut txn = Txn { engine, generation, claims: Claims::new(keys.len()), slots, flushes: false.into() };
+        let mut txn =
+            Txn { engine, generation, claims: Claims::new(keys.len()), slots, may_flush: false, flushes: false.into() };
         let reserved = (0..keys.len()).all(|index| txn.reserve(index, &guard));
         drop(guard);
         reserved.then(|| {
@@ -190,6 +212,7 @@ impl<'e> Txn<'e> {
     }
 
     pub fn flush(&self) {
+        assert!(self.may_flush, "flushall was not declared: use `Store::flushing_transaction`");
         self.flushes.set(true);
         self.slots.iter().for_each(|slot| drop(slot.replace(Draft::default())));
     }
@@ -247,7 +270,7 @@ impl<'e> Txn<'e> {
             outcome.state.as_ref().inspect(|state| self.claims.get(index).set_after(state));
         }
         let changed = self.slots.iter().filter(|slot| keyspace.is_some() && slot.touched.get());
-        let changed = changed.map(|slot| (&slot.key, slot.before.filter(|_| !slot.expired)));
+        let changed = changed.map(|slot| (&slot.key, slot.reserved()));
         engine.capture.commit(changed, || self.claims.commit());
 
         let mut old_trees = Vec::new();
@@ -299,7 +322,6 @@ impl<'e> Txn<'e> {
     /// Every draft was built after the flush, so the drafts become the only keys of a new keyspace.
     fn publish_flush(&mut self, outcomes: SmallVec<[Outcome; 1]>) {
         let engine = self.engine;
-        let exclusive = engine.capture.exclude();
         let guard = reclaim::pin();
         let keyspace = Keyspace::new(self.generation + 1, &engine.positions);
         for (slot, Outcome { state, leftovers }) in self.slots.iter().zip(outcomes) {
@@ -313,7 +335,6 @@ impl<'e> Txn<'e> {
                 engine.dispose(unsafe { leftovers.table.into_garbage() }.0, None, &guard);
             }
         }
-        // If another flush came first, this whole transaction took effect just before that one.
         engine.replace_keyspace(keyspace, &guard);
         for slot in &self.slots {
             // SAFETY: we reserved the cell, and no draft uses a set from before the flush.
@@ -323,8 +344,6 @@ impl<'e> Txn<'e> {
             }
         }
         self.release(&guard);
-        drop((guard, exclusive));
-        engine.requeue_waiters();
     }
 
     /// Lets go of the cells, whose reservations have ended.

@@ -9,7 +9,6 @@ use super::cell::{Head, Hold};
 use super::{Engine, Txn};
 use crate::Member;
 use crate::reclaim;
-use crate::set::State;
 
 /// It goes back through [`Engine::unwatch`].
 #[must_use]
@@ -17,7 +16,6 @@ pub struct Watched {
     pub key: Member,
     hold: Hold,
     version: u64,
-    existed: bool,
 }
 
 impl Engine {
@@ -36,8 +34,8 @@ impl Engine {
                 Head::Reserved(claim) => Some(claim.state(&guard)),
                 Head::Dead | Head::Flushed => None,
             };
-            match seen.map(|state| (state.meta().version, !state.is_empty())) {
-                Some((version, existed)) => return Watched { key: key.into(), hold, version, existed },
+            match seen.map(|state| state.meta().version) {
+                Some(version) => return Watched { key: key.into(), hold, version },
                 None => self.let_go(key, hold, &guard),
             }
         }
@@ -51,14 +49,7 @@ impl Engine {
 impl Txn<'_> {
     pub fn is_unchanged(&self, watched: &Watched) -> bool {
         let (cell, state) = self.reserved(&watched.key);
-        let as_watched = |state: State<'_>| state.meta().version == watched.version;
-        if ptr::eq(cell, watched.hold.cell()) {
-            return state.is_some_and(as_watched);
-        }
-        // A flush came between, which does not touch a key that was missing all along.
-        let guard = reclaim::pin();
-        let missing_before =
-            !watched.existed && matches!(watched.hold.cell().head(&guard), Head::State(old) if as_watched(old));
-        missing_before && state.is_some_and(State::is_empty)
+        // The cell differs after a flush, where the watched one no longer sees the key's writes.
+        ptr::eq(cell, watched.hold.cell()) && state.is_some_and(|state| state.meta().version == watched.version)
     }
 }

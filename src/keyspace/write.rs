@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Engine;
 use super::blocking::Waiter;
@@ -10,7 +11,10 @@ use crate::Result;
 use crate::reclaim::{self, Guard};
 use crate::set::{Meta, NewState, State, View, Write};
 use crate::sync::Ordering::SeqCst;
-use crate::sync::{RawLock, fence};
+use crate::sync::{RawLock, RawLockTimed, fence};
+
+/// A writer frozen during its turn keeps the turnstile although the key is free, so nobody queues there for good.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(10);
 
 enum Attempt<R> {
     Done { result: Result<R>, wake: Option<Arc<Waiter>>, live_bytes: usize },
@@ -58,10 +62,10 @@ impl Engine {
                     return Some(result);
                 }
                 Attempt::Lost => attempts -= 1,
-                Attempt::Reserved(hold) => {
-                    hold.cell().turnstile.lock();
+                Attempt::Reserved(hold) if hold.cell().turnstile.try_lock_for(LOOK_AGAIN_AFTER) => {
                     turn = Some(Turn { engine: self, key, hold: Some(hold) });
                 }
+                Attempt::Reserved(hold) => self.let_go(key, hold, &reclaim::pin()),
                 Attempt::NeedsTransaction => break,
             }
         }
@@ -83,7 +87,7 @@ impl Engine {
                 return Attempt::Lost;
             }
             Some((cell, Head::State(state))) => Some((cell, state)),
-            Some((cell, Head::Reserved(_))) => return Attempt::Reserved(cell.hold()),
+            Some((cell, Head::Reserved(_))) => return Attempt::Reserved(place.hold(cell)),
             Some((cell, Head::Dead)) => {
                 place.unlink(cell, guard);
                 return Attempt::Lost;

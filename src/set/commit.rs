@@ -166,17 +166,21 @@ impl Commit {
         // Acquire pairs with `link`, which precedes every effect of a barrier.
         self.set().barrier.load(Acquire) <= self.meta.version
     }
+}
 
+// These take the pointer that was published, because the log later frees the commit through it.
+impl Commit {
     /// # Safety
     /// The commit has taken effect, and was seen unsettled under the current pin.
     #[inline]
-    unsafe fn link(&self) {
-        if self.is_barrier {
-            self.set().barrier.fetch_max(self.meta.version, Release);
-        }
+    unsafe fn link(this: *mut Commit) {
         // SAFETY: the predecessor is retired only once this commit is settled, so after we pinned.
+        let (commit, previous) = unsafe { (&*this, &*(*this).previous) };
+        if commit.is_barrier {
+            commit.set().barrier.fetch_max(commit.meta.version, Release);
+        }
         // Release pairs with `next_ptr`. Linking comes before installing, so who sees an effect can undo it.
-        unsafe { (*self.previous).next.store(ptr::from_ref(self).cast_mut(), Release) };
+        previous.next.store(this, Release);
     }
 
     /// Settles the writer's own commit, storing its one new score in `slot` if it has one.
@@ -184,43 +188,47 @@ impl Commit {
     /// # Safety
     /// The commit has taken effect. Since before that the caller has held `guard`, under which it found `slot`.
     #[inline]
-    pub(super) unsafe fn complete(&self, slot: Option<&AtomicU64>, guard: &Guard) {
+    pub(super) unsafe fn complete(this: *mut Commit, slot: Option<&AtomicU64>, guard: &Guard) {
         // SAFETY: the caller's promise.
-        unsafe { self.link() };
-        if let (Some(slot), Some(score)) = (slot, self.changes.first().and_then(Change::after)) {
-            // Release pairs with the bucket's loads of values.
-            slot.store(score.to_bits(), Release);
-        }
-        if !((slot.is_some() || self.changes.is_empty()) && self.installation.finish_in_place()) {
-            // SAFETY: the caller's promise.
-            unsafe { self.install(guard) };
+        unsafe {
+            let commit = &*this;
+            Commit::link(this);
+            if let (Some(slot), Some(score)) = (slot, commit.changes.first().and_then(Change::after)) {
+                // Release pairs with the bucket's loads of values.
+                slot.store(score.to_bits(), Release);
+            }
+            if !((slot.is_some() || commit.changes.is_empty()) && commit.installation.finish_in_place()) {
+                commit.install(guard);
+            }
         }
     }
 
     /// # Safety
     /// The commit has taken effect, and was read under `guard`.
     #[inline]
-    pub(super) unsafe fn settle(&self, guard: &Guard) {
-        if !self.installation.is_done() {
-            // SAFETY: the caller's promise.
-            unsafe { self.help(guard) };
+    pub(super) unsafe fn settle(this: *mut Commit, guard: &Guard) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !(*this).installation.is_done() {
+                Commit::help(this, guard);
+            }
         }
     }
 
     /// # Safety
     /// As for `link`.
     #[cold]
-    unsafe fn help(&self, guard: &Guard) {
-        // The writer is usually a few instructions from done, and helping may copy a bucket.
-        let finished = std::iter::repeat_n((), PATIENCE).any(|()| {
-            spin_loop();
-            self.installation.is_done()
-        });
-        if !finished {
-            // SAFETY: the caller's promise.
-            unsafe {
-                self.link();
-                self.install(guard);
+    unsafe fn help(this: *mut Commit, guard: &Guard) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            // The writer is usually a few instructions from done, and helping may copy a bucket.
+            let finished = std::iter::repeat_n((), PATIENCE).any(|()| {
+                spin_loop();
+                (*this).installation.is_done()
+            });
+            if !finished {
+                Commit::link(this);
+                (*this).install(guard);
             }
         }
     }

@@ -32,12 +32,11 @@ impl<'a> State<'a> {
     /// `raw` came from [`NewState::as_raw`], has taken effect, and was read under `guard`.
     #[inline]
     pub unsafe fn load(raw: *mut (), guard: &'a Guard) -> Self {
-        let state = State(raw, PhantomData);
-        if let Some(commit) = state.commit() {
+        if raw.addr() & COMMIT_TAG != 0 {
             // SAFETY: the caller's promise.
-            unsafe { commit.settle(guard) };
+            unsafe { Commit::settle(raw.byte_sub(COMMIT_TAG).cast(), guard) };
         }
-        state
+        State(raw, PhantomData)
     }
 
     /// # Safety
@@ -212,7 +211,7 @@ impl<'a> NewState<'a> {
         let state = State(self.as_raw(), PhantomData);
         if let Kind::Appended { commit, slot, .. } = &self.0 {
             // SAFETY: the caller's promise.
-            unsafe { (*commit.0).complete(*slot, guard) };
+            unsafe { Commit::complete(commit.0, *slot, guard) };
         }
         mem::forget(self);
         state

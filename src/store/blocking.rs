@@ -107,34 +107,40 @@ pub struct PopFuture {
     ticket: Option<Ticket>,
 }
 
-impl PopFuture {
-    fn is_overdue(&self) -> bool {
-        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
-    }
+fn is_overdue(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| deadline <= Instant::now())
+}
 
+impl PopFuture {
     /// `alarm` is when the store should wake `waker`, if the caller does not see to that itself.
     fn step(&mut self, waker: &Waker, alarm: Option<Instant>) -> Poll<Option<Popped>> {
         let scope = self.store.scope();
         let pop = |keys: &[&[u8]]| pop_first(scope, keys, self.end, self.count);
-        let ticket = match self.ticket.take() {
+        // The ticket stays in `self`, so that a waker's panic still leads to leaving the queues.
+        let ticket = match &mut self.ticket {
             Some(ticket) => ticket,
-            None => {
+            vacant => {
                 let popped = with_slices(&self.keys, pop);
-                if popped.is_some() || self.keys.is_empty() || self.count == 0 || self.is_overdue() {
+                if popped.is_some() || self.keys.is_empty() || self.count == 0 || is_overdue(self.deadline) {
                     return Poll::Ready(popped);
                 }
                 let mut seen = HashSet::new();
                 let distinct = self.keys.iter().filter(|&key| seen.insert(key));
-                scope.engine().join_queues(distinct.cloned().collect(), alarm)
+                vacant.insert(scope.engine().join_queues(distinct.cloned().collect(), alarm))
             }
         };
         let popped = pop(&ticket.turns(waker));
-        if popped.is_none() && !self.is_overdue() {
-            self.ticket = Some(ticket);
+        if popped.is_none() && !is_overdue(self.deadline) {
             return Poll::Pending;
         }
-        scope.engine().leave_queues(ticket);
+        self.leave_queues();
         Poll::Ready(popped)
+    }
+
+    fn leave_queues(&mut self) {
+        if let Some(ticket) = self.ticket.take() {
+            self.store.engine().leave_queues(ticket);
+        }
     }
 
     fn wait(mut self) -> Option<Popped> {
@@ -168,9 +174,7 @@ impl Future for PopFuture {
 
 impl Drop for PopFuture {
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket.take() {
-            self.store.engine().leave_queues(ticket);
-        }
+        self.leave_queues();
     }
 }
 

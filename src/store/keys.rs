@@ -162,8 +162,12 @@ impl<M: Mode> Store<M> {
 
     /// Deletes every key at one instant, and frees them in the background (FLUSHALL).
     ///
-    /// It waits for a [`snapshot_all`](Store::snapshot_all) in progress. A
-    /// transaction that is running meanwhile takes effect before the flush.
+    /// It waits for a [`snapshot_all`](Store::snapshot_all) or a
+    /// [`flushing_transaction`](Store::flushing_transaction) in progress. Any
+    /// other transaction that is running meanwhile takes effect before the flush.
+    ///
+    /// # Panics
+    /// Inside a transaction that is not a `flushing_transaction`.
     ///
     /// ```
     /// # let store = zstore::Store::new();
@@ -173,7 +177,7 @@ impl<M: Mode> Store<M> {
     /// # Ok::<(), zstore::Error>(())
     /// ```
     pub fn flushall(&self) {
-        self.scope().with_txn(&[], |txn| txn.flush());
+        self.scope().flush();
     }
 
     /// The bytes that a key and its set take, without the allocator's overhead (MEMORY USAGE).

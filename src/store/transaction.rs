@@ -59,10 +59,33 @@ impl Store {
         body: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let engine = self.scope().engine();
-        with_slices(keys, |keys| engine.transact(keys, |txn| Scope::shielding(engine, || body(&Store(Reserved(txn))))))
+        with_slices(keys, |keys| engine.transact(keys, |txn| run_closure(txn, body)))
     }
 
-    /// Starts watching a key for writes, expiry included (WATCH). Lock-free.
+    /// As [`transaction`](Self::transaction), for a `body` that may call [`flushall`](Self::flushall).
+    ///
+    /// It also waits for any other flush, and for a [`snapshot_all`](Self::snapshot_all).
+    ///
+    /// ```
+    /// # let store = zstore::Store::new();
+    /// store.zadd("old", "John", 1.0)?;
+    /// store.flushing_transaction(["new"], |tx| {
+    ///     tx.flushall();
+    ///     tx.zadd("new", "John", 2.0)
+    /// })?;
+    /// assert_eq!(store.keys("*"), [b"new"]);
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn flushing_transaction<T, E>(
+        &self,
+        keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
+        body: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let engine = self.scope().engine();
+        with_slices(keys, |keys| engine.transact_flushing(keys, |txn| run_closure(txn, body)))
+    }
+
+    /// Starts watching a key for writes (WATCH). Its expiry and any flush count as writes. Lock-free.
     ///
     /// ```
     /// # let store = zstore::Store::new();
@@ -84,6 +107,11 @@ impl Store {
     pub fn is_reserved(&self, key: impl AsRef<[u8]>) -> bool {
         self.scope().engine().is_reserved(key.as_ref())
     }
+}
+
+#[inline]
+fn run_closure<R>(txn: &Txn<'_>, body: impl FnOnce(&Transaction<'_>) -> R) -> R {
+    Scope::shielding(txn.engine, || body(&Store(Reserved(txn))))
 }
 
 impl Transaction<'_> {

@@ -18,7 +18,7 @@ pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 pub(crate) use atomic_waker::AtomicWaker;
 pub(crate) use crossbeam_epoch::{Guard as EpochGuard, LocalHandle as EpochHandle};
-pub(crate) use parking_lot::lock_api::RawMutex as RawLock;
+pub(crate) use parking_lot::lock_api::{RawMutex as RawLock, RawMutexTimed as RawLockTimed};
 pub(crate) use parking_lot::{Mutex, RawMutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub(crate) use prefetch::{prefetch, prefetch_bytes};
 pub(crate) use std::hint::spin_loop;
