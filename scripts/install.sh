@@ -25,6 +25,19 @@ from_conda() {
     micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "$2"
 }
 
+# With package lists of its own, so that it needs no root and changes nothing else.
+from_debian() (
+    need apt-get
+    mkdir -p "$1/lists/partial"
+    cd "$1"
+    read -ra packages <<<"$2"
+    options=(-qq -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1" -o "APT::Sandbox::User=$(id -un)")
+    apt-get "${options[@]}" update
+    apt-get "${options[@]}" download "${packages[@]}"
+    for package in ./*.deb; do dpkg --extract "$package" .; done
+    rm -r lists
+)
+
 # Installs the current Redis and Valkey, and sets $redis_server and $valkey_server.
 install_servers() {
     install redis-8.8.0 redis-server=8.8.0 from_conda

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{Builder, Scope, ScopedJoinHandle};
 
 use super::records::SetRecord;
-use super::{Error, Result, join, set, worker_count};
+use super::{Error, Result, join_all, set, worker_count};
 use crate::Store;
 
 /// Sets are handed over together until they span this much of the file, so that
@@ -54,13 +54,11 @@ impl<'scope> Builders<'scope> {
         self.hand_over()
     }
 
-    /// Waits until every set is in the store.
+    /// Closes the queues and waits until every set is in the store.
     pub fn finish(mut self) -> Result<()> {
         self.hand_over();
-        self.lanes.into_iter().try_for_each(|lane| {
-            drop(lane.queue);
-            join(lane.thread)
-        })
+        let threads: Vec<_> = self.lanes.into_iter().map(|lane| lane.thread).collect();
+        join_all(threads).into_iter().collect()
     }
 
     fn hand_over(&mut self) -> bool {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
-use super::{Progress, Result, Totals, join, save_to};
+use super::{Progress, Result, Totals, join_all, save_to};
 use crate::Store;
 
 const UNFINISHED_SUFFIX: &str = ".unfinished";
@@ -98,9 +98,9 @@ fn write_while_syncing(store: &Store, file: &File, mut progress: impl FnMut(Prog
                 requested_at = report.done.bytes;
             }
             progress(report);
-        })?;
+        });
         // The system reports a failed write-back only once, so a later sync could hide it.
-        join(syncer)?;
-        Ok(totals)
+        join_all(vec![syncer]).into_iter().collect::<io::Result<()>>()?;
+        totals
     })
 }

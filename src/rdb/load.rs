@@ -173,18 +173,23 @@ fn read(
 
     thread::scope(|scope| {
         let mut builders = Builders::start(scope, &store)?;
-        while let Some(record) = records.next_set(&mut on_foreign)? {
-            if record.deadline.is_some_and(|deadline| deadline <= now) {
-                expired += 1;
-            } else if !record.members.is_empty() {
-                keys.update(|keys| keys + 1);
-                members.update(|members| members + record.members.len() as u64);
-                if !builders.add(record, records.offset()) {
-                    break;
+        let mut read_all = || {
+            while let Some(record) = records.next_set(&mut on_foreign)? {
+                if record.deadline.is_some_and(|deadline| deadline <= now) {
+                    expired += 1;
+                } else if !record.members.is_empty() {
+                    keys.update(|keys| keys + 1);
+                    members.update(|members| members + record.members.len() as u64);
+                    if !builders.add(record, records.offset()) {
+                        break;
+                    }
                 }
             }
-        }
-        builders.finish()
+            Ok(())
+        };
+        let outcome = read_all();
+        // A builder's error lies earlier in the file.
+        builders.finish().and(outcome)
     })?;
 
     let bytes = records.offset();

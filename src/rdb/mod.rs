@@ -33,6 +33,9 @@ mod save;
 mod set;
 mod skipped;
 
+use std::panic::resume_unwind;
+use std::thread::ScopedJoinHandle;
+
 pub use dump::{decode_dump, dump, restore};
 pub use error::Error;
 pub use file::{remove_unfinished, save};
@@ -86,7 +89,8 @@ fn worker_count() -> usize {
     std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4))
 }
 
-/// Waits for a worker and passes its panic on, if any.
-fn join<T>(worker: std::thread::ScopedJoinHandle<'_, T>) -> T {
-    worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+/// Waits until the workers have exited, which the end of a scope does not, and
+/// passes on any panic.
+fn join_all<T>(workers: Vec<ScopedJoinHandle<'_, T>>) -> Vec<T> {
+    workers.into_iter().map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
 }

@@ -4,7 +4,7 @@
 //! Threads encode the parts in turn, and the caller's thread checksums and writes
 //! the results in order.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::mem;
 use std::sync::mpsc::{self, SendError, SyncSender};
 use std::thread;
@@ -13,7 +13,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use crc_fast::Digest;
 
 use super::format::{CHECKSUM, WRITTEN_VERSION, opcode, put_length, put_string};
-use super::{Progress, Result, Totals, set, worker_count};
+use super::{Progress, Result, Totals, join_all, set, worker_count};
 use crate::{Member, Query, RankRange, Snapshot, Store};
 
 const PART_MEMBERS: usize = 32 << 10;
@@ -57,30 +57,13 @@ pub fn save_to(store: &Store, mut writer: impl Write, mut progress: impl FnMut(P
     writer.write_all(&header)?;
     done.bytes += header.len() as u64;
 
-    thread::scope(|scope| -> Result<()> {
-        let workers = worker_count().min(parts.len());
-        let mut queues = Vec::new();
-        for worker in 0..workers {
-            let (queue, chunks) = mpsc::sync_channel(QUEUED_CHUNKS);
-            let mut own_parts = parts[worker..].iter().step_by(workers);
-            let encode_all = move || own_parts.try_for_each(|&start| encode(sets, start, &queue));
-            thread::Builder::new().name("zstore-save".into()).spawn_scoped(scope, encode_all)?;
-            queues.push(chunks);
-        }
-        for chunks in queues.iter().cycle().take(parts.len()) {
-            // A queue ends early only if its thread panicked, which the scope passes on.
-            for chunk in chunks {
-                digest.update(&chunk.bytes);
-                writer.write_all(&chunk.bytes)?;
-                done.keys += chunk.keys;
-                done.members += chunk.members;
-                done.bytes += chunk.bytes.len() as u64;
-                progress(Progress::new(done, done.members, Some(all_members)));
-                if chunk.ends_part {
-                    break;
-                }
-            }
-        }
+    encode_in_order(sets, &parts, |chunk| {
+        digest.update(&chunk.bytes);
+        writer.write_all(&chunk.bytes)?;
+        done.keys += chunk.keys;
+        done.members += chunk.members;
+        done.bytes += chunk.bytes.len() as u64;
+        progress(Progress::new(done, done.members, Some(all_members)));
         Ok(())
     })?;
 
@@ -119,6 +102,38 @@ fn header(sets: &Sets, now: SystemTime) -> Vec<u8> {
     put_length(&mut out, sets.len() as u64);
     put_length(&mut out, expiring.count() as u64);
     out
+}
+
+/// Encodes the parts on other threads, and gives `write` their chunks in order.
+fn encode_in_order(
+    sets: &Sets,
+    parts: &[PartStart],
+    mut write: impl FnMut(&Chunk) -> io::Result<()>,
+) -> io::Result<()> {
+    thread::scope(|scope| {
+        let workers = worker_count().min(parts.len());
+        let (mut queues, mut threads) = (Vec::new(), Vec::new());
+        for worker in 0..workers {
+            let (queue, chunks) = mpsc::sync_channel(QUEUED_CHUNKS);
+            let mut own_parts = parts[worker..].iter().step_by(workers);
+            let encode_all = move || own_parts.try_for_each(|&start| encode(sets, start, &queue));
+            threads.push(thread::Builder::new().name("zstore-save".into()).spawn_scoped(scope, encode_all)?);
+            queues.push(chunks);
+        }
+        let written = queues.iter().cycle().take(parts.len()).try_for_each(|chunks| {
+            // A queue ends early only if its thread panicked, which the join passes on.
+            for chunk in chunks {
+                write(&chunk)?;
+                if chunk.ends_part {
+                    break;
+                }
+            }
+            Ok(())
+        });
+        drop(queues);
+        join_all(threads);
+        written
+    })
 }
 
 /// Encodes one part. Fails if the caller has stopped taking chunks.
