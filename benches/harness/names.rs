@@ -43,7 +43,7 @@ impl Names {
         Ok(names)
     }
 
-    /// One name a line, as bytes. Blank lines and repeats are left out.
+    /// One name a line, as bytes. Outer spaces, blank lines and repeats are left out.
     pub fn read(path: &Path) -> Result<Self> {
         let file = fs::read(path).with_context(|| format!("cannot read the members file {path:?}"))?;
         ensure!(
@@ -53,13 +53,13 @@ impl Names {
         let text = file.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&file);
         let mut names = Self::with_capacity(0, text.len())?;
         let mut seen = HashSet::new();
-        for line in text.split(|byte| matches!(byte, b'\n' | b'\r')) {
+        for line in text.split(|byte| matches!(byte, b'\n' | b'\r')).map(<[u8]>::trim_ascii) {
             ensure!(
                 line.len() <= MAX_MEMBER_LEN,
                 "the members file {path:?} has a line of {} bytes, and a member may have {MAX_MEMBER_LEN}",
                 line.len()
             );
-            if !line.trim_ascii().is_empty() && seen.insert(line) {
+            if !line.is_empty() && seen.insert(line) {
                 names.bytes.extend_from_slice(line);
                 names.bounds.push(names.bytes.len());
             }

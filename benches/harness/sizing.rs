@@ -21,6 +21,10 @@ use crate::verify::{AuditedSet, Verdict};
 use crate::workload::{Clock, Pass, Role, Step, Workload};
 use crate::{memory, parse};
 
+/// Members in all keys together.
+const DEFAULT_TOTAL: usize = 1_000_000;
+const MAX_TOTAL: usize = 1_000_000_000;
+
 /// Filling, rates, latencies and verifying.
 const STEPS_PER_CONTENDER: usize = 4;
 
@@ -94,13 +98,14 @@ impl Options {
     }
 
     fn dataset(&self) -> Result<Dataset> {
-        let members = match &self.members_file {
-            Some(path) => Names::read(path)?,
-            None => {
-                let count = self.members.unwrap_or(1_000_000_usize.div_ceil(self.keys));
-                Names::generate("user:", count, self.member_len.clone())?
-            }
-        };
+        let from_file = self.members_file.as_deref().map(Names::read).transpose()?;
+        let count = from_file.as_ref().map(Names::len).or(self.members).unwrap_or(DEFAULT_TOTAL.div_ceil(self.keys));
+        ensure!(
+            self.keys.saturating_mul(count) <= MAX_TOTAL,
+            "{} keys of {count} members each are over the limit of {MAX_TOTAL} members in all",
+            self.keys
+        );
+        let members = from_file.map_or_else(|| Names::generate("user:", count, self.member_len.clone()), Ok)?;
         Dataset::new(self.keys, members, Scores::Random)
     }
 

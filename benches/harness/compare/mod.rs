@@ -64,7 +64,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
 
     if let Some(plan) = plans.iter().find(|plan| matches!(plan.group.members, cases::Members::WordList)) {
-        plan.group.dataset(&options.word_list).context("install wamerican-huge, or pass --word-list")?;
+        plan.group.dataset(&options.word_list).context("the `words` cases need wamerican-huge or --word-list")?;
     }
     let mut board = Scoreboard::new(kinds.iter().map(|kind| kind.name()).collect(), &comparison.output);
     for plan in plans {
