@@ -58,6 +58,7 @@
 //! [`snapshot_all`](Store::snapshot_all) walks the keys, as at the start of a
 //! save, every write reserves its key.
 #![warn(missing_docs)]
+#![cfg_attr(not(test), warn(clippy::disallowed_types, clippy::disallowed_methods))]
 
 mod clock;
 mod error;

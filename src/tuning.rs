@@ -3,6 +3,8 @@
 //! Test builds shrink them, so that a handful of members already splits
 //! buckets, deepens trees and fills batches.
 
+use std::time::Duration;
+
 const fn sized(normal: usize, tiny: usize) -> usize {
     if cfg!(any(zstore_tiny, zstore_loom)) { tiny } else { normal }
 }
@@ -48,12 +50,16 @@ pub const OPTIMISTIC_ATTEMPTS: usize = sized(4, 1);
 /// Spins granted to a writer to finish its own commit before others help.
 pub const PATIENCE: usize = sized(64, 0);
 
-/// A thread hands its garbage to the collector in batches of this size.
-pub const GARBAGE_BATCH_BYTES: usize = sized(32 << 10, 1 << 10);
+/// A thread hands its garbage to the collector in batches of this size. Models free at the first chance.
+pub const GARBAGE_BATCH_BYTES: usize = if cfg!(zstore_loom) { 0 } else { sized(32 << 10, 1 << 10) };
 /// Larger garbage is freed by the janitor instead of by a passing call.
 pub const HEAVY_GARBAGE_BYTES: usize = sized(256 << 10, 16 << 10);
 /// Uncollected garbage that never slows a writer, however small the store.
 pub const GARBAGE_ALLOWANCE: usize = 2 << 20;
+
+/// The janitor's least rest between sweeps for expired keys. Models must not depend on real time.
+pub const SWEEP_INTERVAL: Duration =
+    if cfg!(zstore_loom) { Duration::from_hours(24) } else { Duration::from_millis(100) };
 
 /// Smaller bulk jobs are not worth starting threads for.
 pub const PARALLEL_FROM_LEN: usize = sized(32_768, 2048);

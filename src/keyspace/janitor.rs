@@ -10,8 +10,8 @@ use crate::clock::Clock;
 use crate::reclaim::GracePeriod;
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicBool, thread};
+use crate::tuning::SWEEP_INTERVAL;
 
-const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 /// Rests this many times as long as a sweep spent on keys that it kept.
 const REST_FACTOR: f64 = 9.0;

@@ -1,0 +1,48 @@
+//! The real primitives. `loom-tests/shim` has a stand-in for every name here.
+
+use std::sync::LazyLock;
+
+#[cfg(zstore_hooks)]
+pub(crate) use super::hooks::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+#[cfg(not(zstore_hooks))]
+pub(crate) use plain::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+
+pub(crate) use crossbeam_epoch::{Guard as EpochGuard, LocalHandle as EpochHandle};
+pub(crate) use parking_lot::lock_api::{RawMutex as RawLock, RawMutexTimed as RawLockTimed};
+pub(crate) use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
+pub(crate) use std::hint::spin_loop;
+pub(crate) use std::sync::atomic::Ordering;
+pub(crate) use std::{thread, thread_local};
+
+// Aliases, because the ban in `clippy.toml` follows re-exports.
+pub(crate) type AtomicWaker = atomic_waker::AtomicWaker;
+pub(crate) type Mutex<T> = parking_lot::Mutex<T>;
+pub(crate) type RawMutex = parking_lot::RawMutex;
+pub(crate) type RwLock<T> = parking_lot::RwLock<T>;
+
+#[cfg(not(zstore_hooks))]
+mod plain {
+    use std::sync::atomic;
+
+    pub(crate) type AtomicBool = atomic::AtomicBool;
+    pub(crate) type AtomicPtr<T> = atomic::AtomicPtr<T>;
+    pub(crate) type AtomicU32 = atomic::AtomicU32;
+    pub(crate) type AtomicU64 = atomic::AtomicU64;
+}
+
+#[inline(always)]
+pub(crate) fn fence(order: Ordering) {
+    std::sync::atomic::fence(order);
+}
+
+/// Registers with the library's own collector, which the pins of other
+/// crossbeam users cannot hold up.
+pub(crate) fn register_with_epoch() -> EpochHandle {
+    static COLLECTOR: LazyLock<crossbeam_epoch::Collector> = LazyLock::new(Default::default);
+    COLLECTOR.register()
+}
+
+/// A secret for a store's hash function.
+pub(crate) fn random_seed() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
+}
