@@ -1,0 +1,103 @@
+//! The state that a client's commands build up.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+use zstore::Watch;
+
+use crate::blocked::Blocked;
+use crate::commands::Queue;
+use crate::peers::{Activity, Peer};
+use crate::resp::Protocol;
+use crate::server::Shutdown;
+
+pub(crate) struct Client {
+    pub peer: Arc<Peer>,
+    pub authenticated: bool,
+    /// The commands since MULTI.
+    pub transaction: Option<Queue>,
+    pub watches: HashMap<Vec<u8>, Watch>,
+    pub blocked: Option<Blocked>,
+    /// Keys that the last command wrote to, and that others are blocked on.
+    pub awaited_keys: Vec<Vec<u8>>,
+    pub replies: Replies,
+    pub ending: Option<Ending>,
+    pub last_command: &'static str,
+    pub commands: u64,
+    /// Writes that the saver has yet to hear of.
+    pub changes: u64,
+    /// A BGSAVE that the saver has yet to hear of.
+    pub wants_save: bool,
+}
+
+/// The modes of CLIENT REPLY.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replies {
+    On,
+    Off,
+    SkipThisAndNext,
+    SkipThis,
+}
+
+/// What a command can ask to happen after it.
+pub(crate) enum Ending {
+    Close,
+    /// Close without sending what is left.
+    Drop,
+    Shutdown(Shutdown),
+}
+
+impl Client {
+    pub fn new(peer: Arc<Peer>, authenticated: bool) -> Self {
+        Self {
+            peer,
+            authenticated,
+            transaction: None,
+            watches: HashMap::default(),
+            blocked: None,
+            awaited_keys: Vec::new(),
+            replies: Replies::On,
+            ending: None,
+            last_command: "NULL",
+            commands: 0,
+            changes: 0,
+            wants_save: false,
+        }
+    }
+
+    /// Makes the coming EXEC fail, if a transaction is open.
+    pub fn spoil_transaction(&mut self) {
+        if let Some(queue) = &mut self.transaction {
+            queue.spoil();
+        }
+    }
+
+    pub fn discard_transaction(&mut self) {
+        self.transaction = None;
+        self.watches.clear();
+    }
+
+    /// Whether the reply just written is to be dropped.
+    pub fn take_muted(&mut self) -> bool {
+        let muted = self.replies != Replies::On;
+        self.replies = match self.replies {
+            Replies::SkipThisAndNext => Replies::SkipThis,
+            Replies::SkipThis if self.blocked.is_none() => Replies::On,
+            unchanged => unchanged,
+        };
+        muted
+    }
+
+    /// Brings up to date what CLIENT LIST shows of this client.
+    pub fn publish(&self, protocol: Protocol) {
+        self.peer.details().activity = Activity {
+            time: Instant::now(),
+            last_command: self.last_command,
+            commands: self.commands,
+            queued: self.transaction.as_ref().map(Queue::len),
+            watched: self.watches.len(),
+            protocol,
+        };
+    }
+}

@@ -1,0 +1,185 @@
+//! CONFIG. Every setting here is real: it describes the server, and a change takes effect.
+
+use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering::Relaxed;
+
+use zstore::{Mode, PackedLimits, Pattern, Store};
+
+use super::{Call, Failure, Outcome, parse};
+use crate::limits::Limits;
+use crate::persistence::{DUMP_NAME, SaveRules};
+use crate::resp::number;
+use crate::server::Server;
+use crate::settings::{self, Password};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Setting {
+    PackedMembers,
+    PackedMemberLen,
+    MaxMemory,
+    MaxClients,
+    MaxReplySize,
+    Save,
+    RequirePass,
+    Bind,
+    Port,
+    Dir,
+    MaxBulkLen,
+    Constant(&'static str),
+}
+
+const SETTINGS: &[(&str, Setting)] = &[
+    ("zset-max-listpack-entries", Setting::PackedMembers),
+    ("zset-max-ziplist-entries", Setting::PackedMembers),
+    ("zset-max-listpack-value", Setting::PackedMemberLen),
+    ("zset-max-ziplist-value", Setting::PackedMemberLen),
+    ("maxmemory", Setting::MaxMemory),
+    ("maxclients", Setting::MaxClients),
+    ("max-reply-size", Setting::MaxReplySize),
+    ("save", Setting::Save),
+    ("requirepass", Setting::RequirePass),
+    ("bind", Setting::Bind),
+    ("port", Setting::Port),
+    ("dir", Setting::Dir),
+    ("proto-max-bulk-len", Setting::MaxBulkLen),
+    ("dbfilename", Setting::Constant(DUMP_NAME)),
+    ("appendonly", Setting::Constant("no")),
+    ("cluster-enabled", Setting::Constant("no")),
+    ("databases", Setting::Constant("1")),
+    ("maxmemory-policy", Setting::Constant("noeviction")),
+    ("timeout", Setting::Constant("0")),
+];
+
+/// A checked change, which cannot fail to apply.
+enum Change {
+    PackedMembers(usize),
+    PackedMemberLen(usize),
+    MaxMemory(usize),
+    MaxClients(usize),
+    MaxReplySize(usize),
+    Save(SaveRules),
+    RequirePass(Option<Password>),
+    None,
+}
+
+impl Setting {
+    /// The password is never shown.
+    fn value(self, server: &Server, packed: PackedLimits) -> Option<String> {
+        let settings = &server.settings;
+        Some(match self {
+            Self::PackedMembers => packed.members.to_string(),
+            Self::PackedMemberLen => packed.member_len.to_string(),
+            Self::MaxMemory => settings.maxmemory.load(Relaxed).to_string(),
+            Self::MaxClients => settings.maxclients.load(Relaxed).to_string(),
+            Self::MaxReplySize => settings.max_reply_len.load(Relaxed).to_string(),
+            Self::Save => server.saver.rules().to_string(),
+            Self::RequirePass => return (!settings.has_password()).then(String::new),
+            Self::Bind => settings.address.ip().to_string(),
+            Self::Port => settings.address.port().to_string(),
+            Self::Dir => server.saver.folder.path.display().to_string(),
+            Self::MaxBulkLen => Limits::TRUSTED.bulk_len.to_string(),
+            Self::Constant(value) => value.to_owned(),
+        })
+    }
+
+    fn check(self, value: &[u8], server: &Server, packed: PackedLimits) -> Result<Change, String> {
+        let text = String::from_utf8_lossy(value);
+        let integer = || number::parse_integer(value).ok_or("argument couldn't be parsed into an integer");
+        let size = || settings::parse_memory_size(&text).ok_or("argument must be a memory value");
+        Ok(match self {
+            Self::PackedMembers => Change::PackedMembers(within(integer()?, 0..=PackedLimits::MAX.members)?),
+            Self::PackedMemberLen => Change::PackedMemberLen(within(size()?, 0..=PackedLimits::MAX.member_len)?),
+            Self::MaxMemory => Change::MaxMemory(size()?),
+            Self::MaxReplySize => Change::MaxReplySize(within(size()?, 1 << 20..=isize::MAX as usize)?),
+            Self::MaxClients => {
+                let wanted = within(integer()?, 1..=u32::MAX as usize)?;
+                let room = settings::make_room_for_clients(wanted);
+                if room < wanted {
+                    return Err(format!("the limit on open files leaves room for only {room} clients"));
+                }
+                Change::MaxClients(wanted)
+            }
+            Self::Save => Change::Save(text.parse().map_err(|_| "Invalid save parameters")?),
+            Self::RequirePass => Change::RequirePass(server.settings.check_password(value)?),
+            _ if self.value(server, packed).is_some_and(|current| current == text) => Change::None,
+            _ => return Err("can't set immutable config".into()),
+        })
+    }
+}
+
+fn within(value: impl TryInto<usize>, range: RangeInclusive<usize>) -> Result<usize, String> {
+    let value = value.try_into().ok().filter(|value| range.contains(value));
+    value.ok_or_else(|| format!("argument must be between {} and {} inclusive", range.start(), range.end()))
+}
+
+pub fn get<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
+    let mut unmatched = SETTINGS.to_vec();
+    let mut found = Vec::new();
+    for arg in call.args.tail(2).iter() {
+        let pattern = Pattern::new(parse::pattern(arg)?.to_ascii_lowercase());
+        for (name, setting) in unmatched.extract_if(.., |(name, _)| pattern.matches(name.as_bytes())) {
+            // A name that was spelled out comes back as it was spelled.
+            let name = if arg.eq_ignore_ascii_case(name.as_bytes()) { arg } else { name.as_bytes() };
+            found.extend(setting.value(call.server, store.packed_limits()).map(|value| (name, value)));
+        }
+    }
+    call.out.map(found.len());
+    for (name, value) in found {
+        call.out.bulk(name);
+        call.out.bulk(value);
+    }
+    Ok(())
+}
+
+pub fn set<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
+    if !call.args.len().is_multiple_of(2) {
+        return Err(Failure::SYNTAX);
+    }
+    let failed = |name, cause: &str| {
+        Failure::echoing("ERR CONFIG SET failed (possibly related to argument '", name, &format!("') - {cause}"))
+    };
+    let mut named: Vec<(_, _, _)> = Vec::new();
+    for (name, value) in call.args.tail(2).pairs() {
+        let known = SETTINGS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes()));
+        let known = known.ok_or_else(|| {
+            Failure::echoing("ERR Unknown option or number of arguments for CONFIG SET - '", name, "'")
+        })?;
+        if named.iter().any(|&(earlier, ..)| earlier == known) {
+            return Err(failed(name, "duplicate parameter"));
+        }
+        named.push((known, name, value));
+    }
+
+    let (server, mut packed) = (call.server, store.packed_limits());
+    let check = |(&(_, setting), name, value): (&(_, Setting), _, _)| {
+        setting.check(value, server, packed).map_err(|cause| failed(name, &cause))
+    };
+    for change in named.into_iter().map(check).collect::<Outcome<Vec<_>>>()? {
+        match change {
+            Change::PackedMembers(members) => packed.members = members,
+            Change::PackedMemberLen(len) => packed.member_len = len,
+            Change::MaxMemory(bytes) => server.settings.maxmemory.store(bytes, Relaxed),
+            Change::MaxClients(clients) => server.settings.maxclients.store(clients, Relaxed),
+            Change::MaxReplySize(bytes) => server.settings.max_reply_len.store(bytes, Relaxed),
+            Change::Save(rules) => server.saver.set_rules(rules),
+            Change::RequirePass(password) => server.settings.set_password(password),
+            Change::None => {}
+        }
+    }
+    store.set_packed_limits(packed)?;
+    call.out.ok();
+    Ok(())
+}
+
+pub fn resetstat(call: &mut Call<'_>) -> Outcome {
+    let stats = &call.server.stats;
+    for counter in [&stats.commands, &stats.connections, &stats.rejected_connections] {
+        counter.store(0, Relaxed);
+    }
+    call.out.ok();
+    Ok(())
+}
+
+pub fn rewrite(_: &mut Call<'_>) -> Outcome {
+    Err("ERR The server is running without a config file".into())
+}

@@ -1,0 +1,166 @@
+//! MULTI, EXEC and WATCH, on top of the store's transactions.
+
+use std::mem;
+
+use foldhash::HashMap;
+use zstore::{Transaction, Watch};
+
+use super::{Call, Command, Failure, Flags, Outcome};
+use crate::client::Client;
+use crate::limits::{MAX_QUEUED_BYTES, MAX_QUEUED_COMMANDS, MAX_WATCHED_KEYS};
+use crate::resp::{Args, Requests};
+
+/// The commands between MULTI and EXEC.
+#[derive(Default)]
+pub(crate) struct Queue {
+    commands: Vec<&'static Command>,
+    requests: Requests,
+    /// A command was refused, so EXEC will run none.
+    spoiled: bool,
+}
+
+impl Queue {
+    pub fn len(&self) -> usize {
+        self.commands.len()
+    }
+
+    pub fn spoil(&mut self) {
+        *self = Self { spoiled: true, ..Self::default() };
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&'static Command, Args<'_>)> {
+        self.commands.iter().copied().zip(self.requests.iter())
+    }
+
+    fn any(&self, test: impl Fn(&Command) -> bool) -> bool {
+        self.commands.iter().any(|command| test(command))
+    }
+}
+
+pub(crate) fn enqueue(command: &'static Command, call: &mut Call<'_>) -> Outcome {
+    if let Some(queue) = call.client.transaction.as_mut().filter(|queue| !queue.spoiled) {
+        if queue.len() >= MAX_QUEUED_COMMANDS || queue.requests.size() + call.args.byte_len() > MAX_QUEUED_BYTES {
+            queue.spoil();
+            let limits = format!("{MAX_QUEUED_COMMANDS} commands and {MAX_QUEUED_BYTES} bytes");
+            return Err(format!("ERR a transaction holds at most {limits}").into());
+        }
+        queue.commands.push(command);
+        queue.requests.push(call.args);
+    }
+    call.out.status("QUEUED");
+    Ok(())
+}
+
+/// Applies to the client's transaction the refusal of a command before it ran or was queued.
+pub(crate) fn refuse(command: &Command, client: &mut Client, failure: Failure) -> Failure {
+    match failure {
+        Failure::Error(text) if command.name == "exec" => {
+            client.discard_transaction();
+            let cause = text.strip_prefix(b"ERR ").unwrap_or(&text);
+            Failure::Error([b"EXECABORT Transaction discarded because of: ", cause].concat().into())
+        }
+        Failure::Error(_) => {
+            client.spoil_transaction();
+            failure
+        }
+        Failure::Heavy => failure,
+    }
+}
+
+pub fn multi(call: &mut Call<'_>) -> Outcome {
+    if call.client.transaction.is_some() {
+        return Err("ERR MULTI calls can not be nested".into());
+    }
+    call.client.transaction = Some(Queue::default());
+    call.out.ok();
+    Ok(())
+}
+
+pub fn discard(call: &mut Call<'_>) -> Outcome {
+    call.client.transaction.as_ref().ok_or("ERR DISCARD without MULTI")?;
+    call.work.spend(call.client.watches.len())?;
+    call.client.discard_transaction();
+    call.out.ok();
+    Ok(())
+}
+
+pub fn watch(call: &mut Call<'_>) -> Outcome {
+    let (keys, watches) = (call.args.tail(1), &mut call.client.watches);
+    if call.client.transaction.is_some() {
+        return Err("ERR WATCH inside MULTI is not allowed".into());
+    } else if watches.len() + keys.len() > MAX_WATCHED_KEYS {
+        return Err(format!("ERR a client watches at most {MAX_WATCHED_KEYS} keys").into());
+    }
+    for key in keys.iter() {
+        watches.entry(key.to_vec()).or_insert_with(|| call.server.store.watch(key));
+    }
+    call.out.ok();
+    Ok(())
+}
+
+pub fn unwatch(call: &mut Call<'_>) -> Outcome {
+    call.work.spend(call.client.watches.len())?;
+    call.client.watches.clear();
+    call.out.ok();
+    Ok(())
+}
+
+pub fn exec(call: &mut Call<'_>) -> Outcome {
+    let queue = call.client.transaction.take().ok_or("ERR EXEC without MULTI")?;
+    let watches = mem::take(&mut call.client.watches);
+    let outcome = run(call, &queue, &watches);
+    if let Err(Failure::Heavy) = outcome {
+        // The store has rolled back whatever ran.
+        (call.client.transaction, call.client.watches) = (Some(queue), watches);
+        call.client.awaited_keys.clear();
+    }
+    outcome
+}
+
+fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) -> Outcome {
+    if queue.spoiled {
+        return Err("EXECABORT Transaction discarded because of previous errors.".into());
+    }
+    call.work.spend(queue.len() + watches.len())?;
+    queue.requests.iter().try_for_each(|args| call.work.spend_on_request(args))?;
+    if queue.any(|command| !command.has(Flags::READ.and(Flags::WRITE))) {
+        // What happens outside the store cannot be rolled back, so there must be no second attempt.
+        call.work.heavy()?;
+    }
+    if queue.any(|command| command.has(Flags::GROWS)) && call.check_memory().is_err() {
+        return Err(concat!(
+            "EXECABORT Transaction discarded because of: ",
+            "OOM command not allowed when used memory > 'maxmemory'."
+        )
+        .into());
+    }
+
+    let keys = || queue.iter().flat_map(|(command, args)| command.keys(args)).chain(watches.keys().map(Vec::as_slice));
+    call.work.reserve(keys(), queue.any(Command::writes_all_keys))?;
+    call.server.store.transaction(keys(), |transaction| {
+        if !watches.values().all(|watch| transaction.is_unchanged(watch)) {
+            call.out.null_array();
+            return Ok(());
+        }
+        call.out.array(queue.len());
+        queue.iter().try_for_each(|(command, args)| run_queued(call, command, args, transaction))
+    })
+}
+
+/// An error becomes that command's reply, and the transaction goes on.
+fn run_queued(exec: &mut Call<'_>, command: &Command, args: Args<'_>, transaction: &Transaction<'_>) -> Outcome {
+    let mark = exec.out.mark();
+    let call = &mut Call {
+        in_exec: true,
+        reply_start: exec.reply_start,
+        ..Call::new(args, exec.out, exec.client, exec.server, exec.work)
+    };
+    match command.run_in_transaction(call, transaction) {
+        Err(Failure::Error(text)) => {
+            call.out.rewind(mark);
+            call.out.error(&text);
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}

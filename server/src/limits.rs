@@ -1,0 +1,57 @@
+//! What one client may ask of the server. `docs/server.md` lists the same figures.
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// The limits on one connection, which are tighter before AUTH.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Bytes in one argument.
+    pub bulk_len: usize,
+    /// Arguments in one request, the command's name included.
+    pub arguments: usize,
+    /// Bytes in one inline request.
+    pub inline_len: usize,
+    /// Bytes in one request.
+    pub request_len: usize,
+    /// Unsent reply bytes at which the client's commands stop running.
+    pub backlog: usize,
+    /// Bytes of waiting commands at which the server stops reading. Some slack is needed, because
+    /// many clients send a whole pipeline before they read the first reply.
+    pub read_ahead: usize,
+}
+
+impl Limits {
+    /// For a client that has authenticated, or need not.
+    pub const TRUSTED: Self = Self {
+        bulk_len: 512 * MIB,
+        arguments: 1 << 24,
+        inline_len: 64 * KIB,
+        request_len: 1024 * MIB,
+        backlog: 8 * MIB,
+        read_ahead: 32 * MIB,
+    };
+
+    /// For a client that has yet to authenticate.
+    pub const BEFORE_AUTH: Self = Self {
+        bulk_len: 16 * KIB,
+        arguments: 10,
+        inline_len: 16 * KIB,
+        request_len: 192 * KIB,
+        backlog: 16 * KIB,
+        read_ahead: 16 * KIB,
+    };
+}
+
+pub(crate) const MAX_QUEUED_COMMANDS: usize = 1 << 20;
+pub(crate) const MAX_QUEUED_BYTES: usize = 512 * MIB;
+pub(crate) const MAX_WATCHED_KEYS: usize = 1 << 20;
+pub(crate) const MAX_PATTERN_LEN: usize = 128 * KIB;
+/// The length of a slow pattern times that of the longest member.
+pub(crate) const MAX_MATCH_STEPS: u64 = 1 << 30;
+pub(crate) const MAX_PASSWORD_LEN: usize = KIB;
+pub(crate) const MAX_CLIENT_NAME_LEN: usize = KIB;
+pub(crate) const DEFAULT_MAX_REPLY_LEN: usize = 1024 * MIB;
+
+/// A buffer that grew past this size is given back once it is empty.
+pub(crate) const KEPT_BUFFER_LEN: usize = 512 * KIB;

@@ -1,0 +1,150 @@
+//! The connected clients, as other clients see and reach them.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::task::Wake;
+use std::time::Instant;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+
+use crate::resp::Protocol;
+
+#[derive(Default)]
+pub(crate) struct Peers {
+    by_id: Mutex<BTreeMap<u64, Arc<Peer>>>,
+    last_id: AtomicU64,
+}
+
+impl Peers {
+    pub fn add(&self, address: SocketAddr, local_address: SocketAddr) -> Arc<Peer> {
+        let peer = Arc::new(Peer {
+            id: self.last_id.fetch_add(1, Relaxed) + 1,
+            address,
+            local_address,
+            connected: Instant::now(),
+            details: Mutex::default(),
+            wake: Notify::new(),
+            killed: false.into(),
+            task: OnceLock::new(),
+        });
+        self.by_id.lock().insert(peer.id, peer.clone());
+        peer
+    }
+
+    pub fn remove(&self, peer: &Peer) {
+        self.by_id.lock().remove(&peer.id);
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_id.lock().len()
+    }
+
+    pub fn get(&self, id: i64) -> Option<Arc<Peer>> {
+        self.by_id.lock().get(&id.try_into().ok()?).cloned()
+    }
+
+    /// Oldest first.
+    pub fn all(&self) -> Vec<Arc<Peer>> {
+        self.by_id.lock().values().cloned().collect()
+    }
+
+    pub fn kill(&self, peer: &Peer) {
+        peer.killed.store(true, Relaxed);
+        self.remove(peer);
+        if let Some(task) = peer.task.get() {
+            task.abort();
+        }
+    }
+}
+
+pub(crate) struct Peer {
+    pub id: u64,
+    pub address: SocketAddr,
+    pub local_address: SocketAddr,
+    pub connected: Instant,
+    details: Mutex<Details>,
+    wake: Notify,
+    killed: AtomicBool,
+    task: OnceLock<AbortHandle>,
+}
+
+#[derive(Default)]
+pub(crate) struct Details {
+    pub name: String,
+    pub library_name: String,
+    pub library_version: String,
+    pub activity: Activity,
+    pub blocking: Blocking,
+}
+
+pub(crate) struct Activity {
+    pub time: Instant,
+    pub last_command: &'static str,
+    pub commands: u64,
+    pub queued: Option<usize>,
+    pub watched: usize,
+    pub protocol: Protocol,
+}
+
+impl Default for Activity {
+    fn default() -> Self {
+        Self {
+            time: Instant::now(),
+            last_command: "NULL",
+            commands: 0,
+            queued: None,
+            watched: 0,
+            protocol: Protocol::Resp2,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Blocking {
+    #[default]
+    No,
+    Waiting,
+    /// CLIENT UNBLOCK has asked for the wait to end.
+    ToTimeOut,
+    ToFail,
+}
+
+impl Peer {
+    pub fn details(&self) -> MutexGuard<'_, Details> {
+        self.details.lock()
+    }
+
+    pub fn set_task(&self, task: AbortHandle) {
+        self.task.get_or_init(|| task);
+    }
+
+    pub fn is_killed(&self) -> bool {
+        self.killed.load(Relaxed)
+    }
+
+    /// Ends the client's blocking command in the given way, if it is in one.
+    pub fn unblock(&self, how: Blocking) -> bool {
+        let blocking = &mut self.details().blocking;
+        let waiting = *blocking == Blocking::Waiting;
+        if waiting {
+            *blocking = how;
+            self.wake.notify_one();
+        }
+        waiting
+    }
+
+    /// Returns when the client's blocking command should be polled again.
+    pub async fn woken(&self) {
+        self.wake.notified().await;
+    }
+}
+
+impl Wake for Peer {
+    fn wake(self: Arc<Self>) {
+        self.wake.notify_one();
+    }
+}

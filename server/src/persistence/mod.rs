@@ -1,0 +1,11 @@
+//! The data on disk: its folder, when it is saved, and imports.
+
+mod folder;
+mod import;
+mod rules;
+mod saver;
+
+pub(crate) use folder::{DUMP_NAME, Folder};
+pub(crate) use import::import;
+pub(crate) use rules::SaveRules;
+pub(crate) use saver::Saver;

@@ -1,0 +1,11 @@
+//! The Redis protocol: requests in, replies out, and numbers as text.
+
+mod args;
+mod inline;
+pub mod number;
+mod reader;
+mod reply;
+
+pub use args::{Args, Requests};
+pub use reader::{ProtocolError, RequestReader};
+pub use reply::{Protocol, Reply};

@@ -1,0 +1,113 @@
+//! What all connections share.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use crossbeam_utils::CachePadded;
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+use zstore::{MAX_MEMBER_LEN, ScanOptions, Store};
+
+use crate::blocked::Waiters;
+use crate::memory;
+use crate::peers::Peers;
+use crate::persistence::Saver;
+use crate::settings::Settings;
+use crate::work::Claims;
+
+pub(crate) struct Server {
+    pub store: Store,
+    pub settings: Settings,
+    pub saver: Saver,
+    pub peers: Peers,
+    pub waiters: Waiters,
+    pub claims: CachePadded<Claims>,
+    pub stats: CachePadded<Stats>,
+    pub started: Instant,
+    /// Shared while commands run. A shutdown takes it alone, so that the last save holds every
+    /// write that was acknowledged.
+    pub running: CachePadded<RwLock<()>>,
+    pub stopped: Notify,
+    /// The longest member ever stored, from which the cost of a read is estimated.
+    longest_member: AtomicUsize,
+}
+
+#[derive(Default)]
+pub(crate) struct Stats {
+    pub commands: AtomicU64,
+    pub connections: AtomicU64,
+    pub rejected_connections: AtomicU64,
+}
+
+/// Whether a shutdown saves first.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Shutdown {
+    /// `None` leaves it to the save rules.
+    pub save: Option<bool>,
+    /// Stop even if the save fails.
+    pub force: bool,
+}
+
+impl Server {
+    /// The server lives as long as the process, which spares its exit from freeing the store.
+    pub fn new(store: Store, settings: Settings, saver: Saver) -> &'static Self {
+        Box::leak(Box::new(Self {
+            store,
+            settings,
+            saver,
+            peers: Peers::default(),
+            waiters: Waiters::default(),
+            claims: CachePadded::default(),
+            stats: CachePadded::default(),
+            started: Instant::now(),
+            running: CachePadded::default(),
+            stopped: Notify::new(),
+            longest_member: 0.into(),
+        }))
+    }
+
+    pub fn is_over_maxmemory(&self) -> bool {
+        let limit = self.settings.maxmemory.load(Relaxed);
+        limit != 0 && memory::used() > limit
+    }
+
+    pub fn longest_member(&self) -> usize {
+        self.longest_member.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn note_member(&self, member: &[u8]) {
+        if member.len() > self.longest_member() && member.len() <= MAX_MEMBER_LEN {
+            self.longest_member.fetch_max(member.len(), Relaxed);
+        }
+    }
+
+    /// Notes the members that were loaded from a file.
+    pub fn note_loaded_members(&self) {
+        let options = ScanOptions::new().count(1000);
+        for key in self.store.scan_iter(options.clone()) {
+            let mut scan = self.store.zscan_iter(key, options.clone());
+            while let Some(page) = scan.next_page() {
+                page.iter().for_each(|(member, _)| self.note_member(member));
+            }
+        }
+    }
+
+    /// Waits for running commands, saves, and ends the process's serving. If the save fails the
+    /// server goes on, because it holds the only copy of the data.
+    pub fn shut_down(&self, shutdown: Shutdown) -> anyhow::Result<()> {
+        let exclusive = self.running.write();
+        let save = shutdown.save.unwrap_or_else(|| !self.saver.rules().is_empty());
+        if save
+            && let Err(error) = self.saver.save(&self.store)
+            && !shutdown.force
+        {
+            tracing::error!("not shutting down, as that would lose data; SHUTDOWN NOSAVE stops anyway");
+            return Err(error);
+        }
+        // No command may run after this point.
+        std::mem::forget(exclusive);
+        self.stopped.notify_one();
+        Ok(())
+    }
+}

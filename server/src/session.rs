@@ -1,0 +1,250 @@
+//! Runs one client's requests in order, and makes the checks that all commands share.
+//!
+//! A session does no I/O and never awaits. It runs until it needs something, and says what.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::client::{Client, Ending, Replies};
+use crate::commands::{self, Call, Command, Failure, Flags, Outcome};
+use crate::limits::Limits;
+use crate::peers::Peer;
+use crate::resp::{Args, Reply, RequestReader};
+use crate::server::{Server, Shutdown};
+use crate::work::{LIGHT_COST, Lane, Work};
+
+/// Requests parsed and prefetched together: enough to overlap their cache misses, and few enough
+/// that what was fetched is still in the cache when its turn comes.
+const BATCH_LEN: usize = 32;
+
+/// What a session needs before it can go on.
+pub(crate) enum Step {
+    NeedsInput,
+    /// The next command is too heavy for an event loop.
+    NeedsWorker,
+    /// Other clients are due a turn.
+    Yield,
+    /// The client has to read some replies.
+    Backlogged,
+    Blocked,
+    /// Clients that are blocked on these keys go first.
+    HandOver(Vec<Vec<u8>>),
+    /// A shutdown is under way.
+    Paused,
+    Shutdown(Shutdown),
+    /// Send the replies, then close.
+    Close,
+    /// Close at once.
+    Drop,
+}
+
+pub(crate) struct Session {
+    pub input: RequestReader,
+    pub output: Reply,
+    pub client: Client,
+    server: &'static Server,
+    /// The command of each request in the input's batch.
+    commands: Vec<Option<&'static Command>>,
+    /// The first request in the batch that has not run.
+    next: usize,
+    /// Whether the last turn ran out of requests.
+    needs_input: bool,
+    cost_since_yield: usize,
+}
+
+impl Session {
+    pub fn new(server: &'static Server, peer: Arc<Peer>) -> Self {
+        Self {
+            input: RequestReader::default(),
+            output: Reply::default(),
+            client: Client::new(peer, !server.settings.has_password()),
+            server,
+            commands: Vec::new(),
+            next: 0,
+            needs_input: true,
+            cost_since_yield: 0,
+        }
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.client.blocked.is_some()
+    }
+
+    pub fn unblock(&mut self) {
+        self.client.blocked = None;
+    }
+
+    pub fn needs_input(&self) -> bool {
+        self.needs_input
+    }
+
+    pub fn has_room_for_input(&self) -> bool {
+        self.needs_input || self.input.unparsed_len() < self.limits().read_ahead
+    }
+
+    fn is_trusted(&self) -> bool {
+        self.client.authenticated || !self.server.settings.has_password()
+    }
+
+    fn limits(&self) -> &'static Limits {
+        if self.is_trusted() { &Limits::TRUSTED } else { &Limits::BEFORE_AUTH }
+    }
+
+    pub fn run_on_event_loop(&mut self) -> Step {
+        let server = self.server;
+        self.run(Lane::EventLoop(&server.claims.read()))
+    }
+
+    pub fn run_on_worker(&mut self) -> Step {
+        self.run(Lane::Worker)
+    }
+
+    fn run(&mut self, lane: Lane<'_>) -> Step {
+        let Some(_running) = self.server.running.try_read() else {
+            return Step::Paused;
+        };
+        let commands_before = self.client.commands;
+        self.needs_input = false;
+        let step = loop {
+            if let Err(step) = self.advance(lane) {
+                break step;
+            }
+        };
+        if self.client.commands > commands_before {
+            self.server.stats.commands.fetch_add(self.client.commands - commands_before, Relaxed);
+            self.client.publish(self.output.protocol);
+        }
+        self.server.saver.note_changes(mem::take(&mut self.client.changes));
+        step
+    }
+
+    /// Runs one command, or tells why not.
+    #[inline]
+    fn advance(&mut self, lane: Lane<'_>) -> Result<(), Step> {
+        if let Some(ending) = self.client.ending.take() {
+            return Err(match ending {
+                Ending::Close => Step::Close,
+                Ending::Drop => Step::Drop,
+                Ending::Shutdown(shutdown) => Step::Shutdown(shutdown),
+            });
+        } else if self.client.peer.is_killed() {
+            return Err(Step::Drop);
+        } else if !self.client.awaited_keys.is_empty() {
+            return Err(Step::HandOver(mem::take(&mut self.client.awaited_keys)));
+        } else if self.is_blocked() {
+            self.attempt(lane, Self::poll_blocked)?;
+            return if self.is_blocked() { Err(Step::Blocked) } else { Ok(()) };
+        } else if self.cost_since_yield > LIGHT_COST {
+            self.cost_since_yield = 0;
+            return Err(Step::Yield);
+        } else if self.output.unsent().len() >= self.limits().backlog {
+            return Err(Step::Backlogged);
+        } else if self.next == self.commands.len() {
+            self.next_batch()?;
+        }
+        self.attempt(lane, Self::run_next)?;
+        self.next += 1;
+        self.client.commands += 1;
+        if mem::take(&mut self.client.wants_save) {
+            self.server.saver.note_changes(mem::take(&mut self.client.changes));
+            self.server.saver.request();
+        }
+        Ok(())
+    }
+
+    fn next_batch(&mut self) -> Result<(), Step> {
+        // AUTH lifts the limits for the very next request, so until then none is parsed ahead.
+        let most = if self.is_trusted() { BATCH_LEN } else { 1 };
+        self.next = 0;
+        self.commands.clear();
+        if let Err(error) = self.input.next_batch(most, self.limits()) {
+            tracing::debug!("closing the connection from {}: {error:?}", self.client.peer.address);
+            self.output.error(format!("ERR {error}").as_bytes());
+            return Err(Step::Close);
+        }
+        let batch = self.input.batch();
+        self.commands.extend(batch.iter().map(commands::find));
+        if batch.len() > 1 {
+            let requests = self.commands.iter().zip(batch.iter());
+            self.server.store.prefetch(requests.filter_map(|(command, args)| (*command)?.member_lookup(args)));
+        }
+        self.needs_input = batch.is_empty();
+        if self.needs_input { Err(Step::NeedsInput) } else { Ok(()) }
+    }
+
+    /// Runs `job` as light work, and then as heavy work if it asks for that and `lane` allows.
+    #[inline]
+    fn attempt(&mut self, lane: Lane<'_>, job: impl Fn(&mut Self, &Work<'_>) -> Outcome) -> Result<(), Step> {
+        let mark = self.output.mark();
+        let work = Work::new(self.server, lane);
+        let mut outcome = job(self, &work);
+        self.cost_since_yield = self.cost_since_yield.saturating_add(work.cost());
+        if let Err(Failure::Heavy) = outcome {
+            self.output.rewind(mark);
+            if let Lane::EventLoop(_) = lane {
+                self.cost_since_yield = 0;
+                return Err(Step::NeedsWorker);
+            }
+            outcome = job(self, &Work::new(self.server, Lane::HeavyWorker));
+        }
+        if let Err(Failure::Error(text)) = outcome {
+            self.output.rewind(mark);
+            self.output.error(&text);
+        }
+        if self.client.replies != Replies::On && self.client.take_muted() {
+            self.output.rewind(mark);
+        }
+        Ok(())
+    }
+
+    fn poll_blocked(&mut self, work: &Work<'_>) -> Outcome {
+        let (out, client) = (&mut self.output, &mut self.client);
+        commands::poll_blocked(&mut Call::new(Args::default(), out, client, self.server, work))
+    }
+
+    #[inline]
+    fn run_next(&mut self, work: &Work<'_>) -> Outcome {
+        let trusted = self.is_trusted();
+        let args = self.input.batch().get(self.next);
+        let call = &mut Call::new(args, &mut self.output, &mut self.client, self.server, work);
+        work.spend_on_request(args)?;
+        let Some(command) = self.commands[self.next] else {
+            call.client.spoil_transaction();
+            return commands::unknown(call);
+        };
+        call.client.last_command = command.name;
+        if let Err(failure) = admit(command, call, trusted) {
+            return Err(commands::refuse(command, call.client, failure));
+        }
+        if call.client.transaction.is_some() && !command.has(Flags::UNQUEUED) {
+            return commands::enqueue(command, call);
+        }
+        if command.may_reserve_keys() {
+            work.reserve(command.keys(args), command.writes_all_keys())?;
+        }
+        command.run_directly(call)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.server.peers.remove(&self.client.peer);
+    }
+}
+
+/// The checks before a command runs or is queued, in Redis's order.
+#[inline]
+fn admit(command: &Command, call: &Call<'_>, trusted: bool) -> Outcome {
+    if !command.accepts_len(call.args.len()) {
+        Err(Failure::arity(command.name))
+    } else if !trusted && !command.has(Flags::NO_AUTH) {
+        Err("NOAUTH Authentication required.".into())
+    } else if command.has(Flags::NO_MULTI) && call.client.transaction.is_some() {
+        Err("ERR Command not allowed inside a transaction".into())
+    } else if command.has(Flags::GROWS) {
+        call.check_memory()
+    } else {
+        Ok(())
+    }
+}
