@@ -281,6 +281,19 @@ fn broken_rules_are_named_with_their_offset_even_under_a_valid_checksum() {
 }
 
 #[test]
+fn a_fault_that_only_a_building_thread_sees_fails_a_large_load() {
+    let store = Store::new();
+    (0..10_000).for_each(|index| fill(&store, &index.to_string(), 10));
+    let bytes = saved(&store);
+    let many_sets = &bytes[9..bytes.len() - 9];
+    assert_eq!(load(&file(&[SET, many_sets])).unwrap().totals.keys, 10_001);
+    for (records, offset) in [([SET, SET, many_sets], 23), ([SET, many_sets, SET], 23 + many_sets.len())] {
+        let message = load(&file(&records)).unwrap_err().to_string();
+        assert_eq!(message, format!("damaged at offset {offset}: the same key is stored twice"));
+    }
+}
+
+#[test]
 fn every_set_survives_dump_and_restore() {
     let (source, target) = (sample_store(), Store::new());
     target.zadd("small", "replaced", 1.0).unwrap();

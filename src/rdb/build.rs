@@ -1,8 +1,9 @@
 //! The threads that put sets into a new store while the caller reads on.
 
 use std::hash::BuildHasher;
-use std::mem;
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::io;
+use std::ops::ControlFlow;
+use std::sync::mpsc::{self, SyncSender};
 use std::thread::{Builder, Scope, ScopedJoinHandle};
 
 use super::records::SetRecord;
@@ -14,61 +15,71 @@ use crate::Store;
 const BATCH_SPAN: u64 = 256 << 10;
 const QUEUED_BATCHES: usize = 2;
 
-pub struct Builders<'scope> {
-    lanes: Vec<Lane<'scope>>,
+pub struct Builders<'scope, 'env> {
+    scope: &'scope Scope<'scope, 'env>,
+    store: &'env Store,
+    batch: Vec<SetRecord>,
     /// Equal keys go to the same thread, which therefore notices a repeat.
     router: foldhash::fast::RandomState,
-    batch_start: u64,
+    /// Both stay empty for a file of less than one batch.
+    queues: Vec<SyncSender<Vec<SetRecord>>>,
+    threads: Vec<ScopedJoinHandle<'scope, Result<()>>>,
 }
 
-struct Lane<'scope> {
-    batch: Vec<SetRecord>,
-    queue: SyncSender<Vec<SetRecord>>,
-    thread: ScopedJoinHandle<'scope, Result<()>>,
-}
-
-impl<'scope> Builders<'scope> {
-    pub fn start(scope: &'scope Scope<'scope, '_>, store: &'scope Store) -> Result<Self> {
-        let start_lane = |_| {
-            let (queue, batches) = mpsc::sync_channel(QUEUED_BATCHES);
-            let thread =
-                Builder::new().name("zstore-load".into()).spawn_scoped(scope, move || build(store, batches))?;
-            Ok(Lane { batch: Vec::new(), queue, thread })
-        };
-        Ok(Self {
-            lanes: (0..worker_count()).map(start_lane).collect::<Result<_>>()?,
-            router: Default::default(),
-            batch_start: 0,
-        })
+impl<'scope, 'env> Builders<'scope, 'env> {
+    pub fn new(scope: &'scope Scope<'scope, 'env>, store: &'env Store) -> Self {
+        Self { scope, store, batch: Vec::new(), router: Default::default(), queues: Vec::new(), threads: Vec::new() }
     }
 
-    /// Queues a set that ends at offset `end`. Returns false once a thread has
-    /// failed, for a reason that `finish` gives.
-    pub fn add(&mut self, record: SetRecord, end: u64) -> bool {
-        let lane = self.router.hash_one(&*record.key) as usize % self.lanes.len();
-        self.lanes[lane].batch.push(record);
-        if end - self.batch_start < BATCH_SPAN {
-            return true;
+    /// Queues a set that ends at offset `end`. Breaks once a thread has failed,
+    /// for a reason that `finish` gives.
+    pub fn add(&mut self, record: SetRecord, end: u64) -> Result<ControlFlow<()>> {
+        self.batch.push(record);
+        if end - self.batch[0].offset < BATCH_SPAN {
+            return Ok(ControlFlow::Continue(()));
         }
-        self.batch_start = end;
-        self.hand_over()
+        if self.threads.is_empty() {
+            (0..worker_count()).try_for_each(|_| self.start_thread())?;
+        }
+        Ok(self.hand_over())
     }
 
-    /// Closes the queues and waits until every set is in the store.
+    /// Waits until every set is in the store.
     pub fn finish(mut self) -> Result<()> {
-        self.hand_over();
-        let threads: Vec<_> = self.lanes.into_iter().map(|lane| lane.thread).collect();
-        join_all(threads).into_iter().collect()
+        if self.threads.is_empty() {
+            return build(self.store, self.batch);
+        }
+        _ = self.hand_over();
+        drop(self.queues);
+        join_all(self.threads).into_iter().collect()
     }
 
-    fn hand_over(&mut self) -> bool {
-        let mut waiting = self.lanes.iter_mut().filter(|lane| !lane.batch.is_empty());
-        waiting.all(|lane| lane.queue.send(mem::take(&mut lane.batch)).is_ok())
+    fn start_thread(&mut self) -> io::Result<()> {
+        let (queue, batches) = mpsc::sync_channel(QUEUED_BATCHES);
+        let store = self.store;
+        let build_all = move || build(store, batches.into_iter().flatten());
+        self.threads.push(Builder::new().name("zstore-load".into()).spawn_scoped(self.scope, build_all)?);
+        self.queues.push(queue);
+        Ok(())
+    }
+
+    fn hand_over(&mut self) -> ControlFlow<()> {
+        let mut shares: Vec<_> = self.queues.iter().map(|_| Vec::new()).collect();
+        for record in self.batch.drain(..) {
+            shares[self.router.hash_one(&*record.key) as usize % self.queues.len()].push(record);
+        }
+        // An empty share would take up a place in the queue of a thread that is busy.
+        let mut due = self.queues.iter().zip(shares).filter(|(_, share)| !share.is_empty());
+        if due.all(|(queue, share)| queue.send(share).is_ok()) {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     }
 }
 
-fn build(store: &Store, batches: Receiver<Vec<SetRecord>>) -> Result<()> {
-    for record in batches.into_iter().flatten() {
+fn build(store: &Store, records: impl IntoIterator<Item = SetRecord>) -> Result<()> {
+    for record in records {
         let offset = record.offset;
         if store.exists(&record.key) {
             return Err(Error::damaged(offset, "the same key is stored twice"));

@@ -172,7 +172,7 @@ fn read(
     let mut records = Records::open(Metered { reader, bytes: 0, on_step: &mut report })?;
 
     thread::scope(|scope| {
-        let mut builders = Builders::start(scope, &store)?;
+        let mut builders = Builders::new(scope, &store);
         let mut read_all = || {
             while let Some(record) = records.next_set(&mut on_foreign)? {
                 if record.deadline.is_some_and(|deadline| deadline <= now) {
@@ -180,7 +180,7 @@ fn read(
                 } else if !record.members.is_empty() {
                     keys.update(|keys| keys + 1);
                     members.update(|members| members + record.members.len() as u64);
-                    if !builders.add(record, records.offset()) {
+                    if builders.add(record, records.offset())?.is_break() {
                         break;
                     }
                 }
