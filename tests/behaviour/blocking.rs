@@ -243,3 +243,37 @@ fn a_short_timeout_is_not_held_up_by_a_longer_one() {
     }
     assert!(long.poll().is_pending());
 }
+
+#[test]
+fn a_panicking_waker_harms_neither_writers_nor_other_waiters() {
+    struct Broken(Arc<Flag>);
+
+    impl Wake for Broken {
+        fn wake(self: Arc<Self>) {
+            self.0.wake_by_ref();
+            // Unwinds like `panic!`, without printing.
+            std::panic::resume_unwind(Box::new(()));
+        }
+    }
+
+    let store = Store::new();
+    let blocked_with_broken_waker = |key, timeout| {
+        let mut waiter = Waiter { future: store.bzmpop_async([key], End::Min, 1, timeout), woken: Arc::default() };
+        let waker = Waker::from(Arc::new(Broken(waiter.woken.clone())));
+        Pin::new(&mut waiter.future).poll(&mut Context::from_waker(&waker)).is_pending().then_some(waiter)
+    };
+
+    let broken = blocked_with_broken_waker("k", None).unwrap();
+    let next = Waiter::blocked_on(&store, &["k"]);
+    fill(&store, "k", [0]);
+    assert!(broken.is_woken());
+    drop(broken);
+    next.assert_gets("k", 0);
+
+    // One thread times out every future and sweeps expired keys, so it must survive the first of these.
+    for _ in 0..2 {
+        let timed = std::iter::repeat_with(|| blocked_with_broken_waker("k", Some(Duration::from_millis(20))));
+        let broken = timed.flatten().next().unwrap();
+        eventually("the timeout wakes the waiter", || broken.is_woken());
+    }
+}

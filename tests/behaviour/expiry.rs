@@ -103,3 +103,46 @@ fn keys_expire_on_the_system_clock_too() {
     eventually("the key expires", || !store.exists("k"));
     assert!(store.now() >= before + 20 * TICK);
 }
+
+/// The key exists throughout, wherever in the walk it loses its deadline.
+#[test]
+#[cfg(zstore_hooks)]
+fn snapshot_all_keeps_a_key_that_is_persisted_as_its_deadline_passes() {
+    use std::sync::mpsc;
+
+    crate::support::threads::watchdog(|| {
+        for pause_at in 0.. {
+            let (store, clock) = store_with_clock();
+            fill(&store, "k", [0]);
+            store.expire("k", SECOND);
+
+            let ((go, paused), (done, meddled)) = (mpsc::channel(), mpsc::channel());
+            let meddler = std::thread::spawn({
+                let store = store.clone();
+                move || {
+                    paused.recv().ok()?;
+                    assert!(store.persist("k"));
+                    clock.advance(2 * SECOND);
+                    _ = done.send(());
+                    Some(())
+                }
+            });
+            let mut steps = 0..;
+            zstore::hooks::set(Some(Box::new(move || {
+                if steps.next() == Some(pause_at) {
+                    go.send(()).unwrap();
+                    // At some steps the meddler has to wait for this thread.
+                    _ = meddled.recv_timeout(100 * TICK);
+                }
+            })));
+            let all = store.snapshot_all();
+            zstore::hooks::set(None);
+
+            assert_eq!(all.len(), 1, "lost when paused at step {pause_at}");
+            if meddler.join().unwrap().is_none() {
+                assert!(pause_at > 0, "the hook never ran");
+                break;
+            }
+        }
+    });
+}

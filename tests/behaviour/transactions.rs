@@ -84,6 +84,29 @@ fn an_undeclared_key_panics() {
 }
 
 #[test]
+fn an_undeclared_flush_panics() {
+    assert_fails_loudly(|_, tx| tx.flushall());
+}
+
+#[test]
+fn of_two_transactions_that_read_and_then_flush_only_one_finds_its_key() {
+    watchdog(|| {
+        let (store, keys) = (Store::new(), ["a", "b"]);
+        keys.iter().for_each(|key| fill(&store, key, [0]));
+        let read_then_flush = |tx: &Transaction<'_>, key| {
+            let found = tx.exists(key);
+            let_others_block();
+            tx.flushall();
+            Ok::<_, Error>(found)
+        };
+        let found = in_parallel(2, |thread| {
+            store.flushing_transaction([keys[thread]], |tx| read_then_flush(tx, keys[thread])).unwrap()
+        });
+        assert_ne!(found[0], found[1]);
+    });
+}
+
+#[test]
 fn calling_the_store_from_its_own_transaction_panics_instead_of_deadlocking() {
     assert_fails_loudly(|store, _| _ = store.zadd("k", "m", 1.0));
     assert_fails_loudly(|store, _| _ = store.clone().zadd("other", "m", 1.0));
@@ -165,11 +188,16 @@ fn a_watch_on_a_missing_key_is_invisible_and_notices_a_short_life() {
     let watch = store.watch("k");
     assert!(!store.exists("k") && store.dbsize() == 0 && store.randomkey().is_none());
     assert!(store.keys("*").is_empty() && store.snapshot_all().is_empty());
-    store.flushall();
     assert!(is_unchanged(&store, &watch));
     fill(&store, "k", [0]);
     store.del("k");
     assert!(!is_unchanged(&store, &watch));
+
+    let watch = store.watch("k");
+    store.flushall();
+    fill(&store, "k", [0]);
+    store.del("k");
+    assert!(!is_unchanged(&store, &watch), "a flush hid the change");
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn check_history(seed: u64, profile: Profile, next_step: fn(&mut Generator) -> S
     let ticks = AtomicU64::new(0);
     let gate = Barrier::new(threads);
     let mut history = in_parallel(threads, |thread| {
-        inject_yields(seed * 8 + thread as u64, [2, 6, 20][(seed as usize + thread) % 3]);
+        inject_yields([2, 6, 20][(seed as usize + thread) % 3]);
         gate.wait();
         record(&store, &clock, &ticks, &scripts[thread])
     });

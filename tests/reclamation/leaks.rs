@@ -35,7 +35,7 @@ fn nothing_leaks_after_every_command_has_raced_every_other() {
             let (store, clock) = store_with_clock();
             store.set_packed_limits(PackedLimits { members: 16, member_len: 255 }).unwrap();
             in_parallel(4, |thread| {
-                inject_yields(seed, 200);
+                inject_yields(200);
                 let mut generator = Generator::new(seed * 4 + thread as u64, profile);
                 let mut _held = None;
                 for turn in 0..4000 {

@@ -7,7 +7,6 @@ mod allocator;
 mod bounds;
 mod leaks;
 
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use support::threads::{PATIENCE, watchdog};
@@ -61,11 +60,8 @@ fn settled_bytes() -> usize {
     }
 }
 
-/// Runs one test at a time, because the allocator counts for the whole process.
+/// The allocator counts for the whole process, so this relies on the watchdog running one test at a time.
 fn metered(test: fn(Meter)) {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-
     watchdog(move || test(Meter::start()));
 }
 

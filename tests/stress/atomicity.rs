@@ -14,8 +14,8 @@ fn no_increment_is_lost() {
         for members in [3, 500] {
             let store = Store::new();
             let rounds = scaled(20_000);
-            in_parallel(8, |thread| {
-                inject_yields(thread as u64, 100);
+            in_parallel(8, |_| {
+                inject_yields(100);
                 for round in 0..rounds {
                     store.zincr("k", name(round % members), 1.0).unwrap();
                 }
@@ -32,7 +32,7 @@ fn an_add_that_races_the_last_removal_is_not_lost() {
     watchdog(|| {
         let store = Store::new();
         in_parallel(3, |thread| {
-            inject_yields(thread as u64, 20);
+            inject_yields(20);
             // The long member makes the key indexed in some of its lives.
             let member = "x".repeat(1 + thread * 40);
             for round in 0..scaled(30_000) {
@@ -51,7 +51,7 @@ fn exactly_one_of_many_racing_creators_wins() {
         let store = Store::new();
         let keys = scaled(10_000);
         let wins = in_parallel(4, |thread| {
-            inject_yields(thread as u64, 20);
+            inject_yields(20);
             let claim = |key| store.zadd_with(name(key), [("owner", thread as f64)], AddIf::Absent).unwrap().added;
             (0..keys).map(claim).sum::<usize>()
         });
@@ -63,8 +63,8 @@ fn exactly_one_of_many_racing_creators_wins() {
 fn a_reader_never_sees_writes_made_after_a_set_was_renamed_away() {
     watchdog(|| {
         let store = Store::new();
-        let read = |thread| {
-            inject_yields(thread as u64, 5);
+        let read = |_| {
+            inject_yields(5);
             assert_eq!(store.zscore("public", "secret"), None);
             assert_eq!(store.zrank("public", "secret"), None);
             assert_eq!(store.zmscore("public", ["secret"]), [None]);
@@ -73,7 +73,7 @@ fn a_reader_never_sees_writes_made_after_a_set_was_renamed_away() {
         };
         fill(&store, "public", 0..200);
         beside(2, read, || {
-            inject_yields(9, 200);
+            inject_yields(200);
             for _ in 0..scaled(10_000) {
                 store.rename("public", "private").unwrap();
                 store.zadd("private", "secret", 1.0).unwrap();
@@ -118,7 +118,7 @@ fn each_member_is_removed_by_exactly_one_caller() {
         let len = scaled(30_000);
         fill(&store, "k", 0..len);
         let removed = in_parallel(6, |thread| {
-            inject_yields(thread as u64, 100);
+            inject_yields(100);
             let mut removed = 0;
             while store.exists("k") {
                 removed += match thread {
@@ -141,12 +141,12 @@ fn a_key_seen_expired_is_not_revived_by_a_stalled_persist() {
     watchdog(|| {
         let (store, clock) = store_with_clock();
         let current = AtomicUsize::new(0);
-        let persist = |thread| {
-            inject_yields(thread as u64, 3);
+        let persist = |_| {
+            inject_yields(3);
             store.persist(name(current.load(SeqCst)));
         };
         beside(2, persist, || {
-            inject_yields(9, 10);
+            inject_yields(10);
             let tick = Duration::from_millis(1);
             let race = |round| {
                 store.zload(name(round), &numbered([0]), Some(store.now() + tick)).unwrap();
@@ -175,6 +175,7 @@ fn snapshot_all_and_flushall_each_happen_at_one_instant() {
                 std::thread::sleep(Duration::from_micros(500));
                 return;
             }
+            inject_yields(200);
             let all = store.snapshot_all();
             let mut written: Vec<_> =
                 all.iter().flat_map(|(_, set)| set.iter().map(|(member, _)| number(member))).collect();
@@ -182,7 +183,7 @@ fn snapshot_all_and_flushall_each_happen_at_one_instant() {
             assert!(written.windows(2).all(|pair| pair[1] == pair[0] + 1), "not one instant: {written:?}");
         };
         beside(3, meddle, || {
-            inject_yields(1, 2000);
+            inject_yields(2000);
             (0..scaled(100_000)).for_each(|write| fill(&store, &name(write % KEYS), [write]));
         });
     });

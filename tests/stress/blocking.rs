@@ -17,7 +17,7 @@ fn a_rally_between_a_thread_and_a_future_never_stalls() {
         let store = Store::new();
         let rounds = scaled(5000);
         in_parallel(2, |player| {
-            inject_yields(player as u64, 20);
+            inject_yields(20);
             for round in 0..rounds {
                 let popped = if player == 0 {
                     fill(&store, "ping", [round]);
@@ -39,7 +39,7 @@ fn flushall_does_not_strand_a_waiter() {
         let store = Store::new();
         let rounds = scaled(3000);
         in_parallel(2, |player| {
-            inject_yields(player as u64, 10);
+            inject_yields(10);
             for round in 0..rounds {
                 if player == 0 {
                     assert_eq!(numbers(&store.bzpopmin(["k"], None).unwrap().members), [round]);
@@ -94,7 +94,7 @@ fn every_job_reaches_exactly_one_worker_despite_timeouts_and_cancellations() {
         };
         let produce = || {
             in_parallel(2, |producer| {
-                inject_yields(producer as u64, 30);
+                inject_yields(30);
                 (producer..jobs).step_by(2).for_each(|job| fill(&store, ["a", "b"][job / 2 % 2], [job]));
             });
             // Wait for the jobs to go first: the stops would wake a worker that had missed one.

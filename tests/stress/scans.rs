@@ -87,7 +87,13 @@ impl Tide {
             page
         };
         let mut seen = Seen::default();
-        pages(fetch).for_each(|page| seen.record_page(&page));
+        for page in pages(fetch) {
+            seen.record_page(&page);
+            // Short turns on a core give more interleavings a second, and let the writers finish.
+            if fastrand::usize(..2000) < count {
+                std::thread::yield_now();
+            }
+        }
         seen.assert_includes(0..self.lasting);
     }
 }

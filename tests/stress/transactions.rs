@@ -17,6 +17,7 @@ fn members_moved_between_keys_in_any_order_are_always_all_there() {
             let store = Store::new();
             fill(&store, "a", 0..len);
             let audit = |thread| {
+                inject_yields(50);
                 let mut found: Vec<_> = match thread {
                     0 => store.snapshot_all().iter().flat_map(|(_, set)| set.iter().map(|(_, score)| score)).collect(),
                     _ => store.zunion(&Sources::new(KEYS)).iter().map(|(_, score)| score).collect(),
@@ -25,7 +26,7 @@ fn members_moved_between_keys_in_any_order_are_always_all_there() {
                 assert!(found.iter().copied().eq((0..len).map(|number| number as f64)), "{found:?}");
             };
             let shuffle = |thread: usize| {
-                inject_yields(thread as u64, 200);
+                inject_yields(200);
                 let mut rng = Rng::with_seed(thread as u64);
                 for _ in 0..scaled(2500) {
                     let [from, to] = [(); 2].map(|()| rng.choice(KEYS).unwrap());
@@ -50,15 +51,15 @@ fn a_transaction_appears_on_all_its_keys_at_once() {
     watchdog(|| {
         let store = Store::new();
         fill(&store, "a", 0..300);
-        let read = |thread| {
-            inject_yields(thread as u64, 20);
+        let read = |_| {
+            inject_yields(20);
             let mut keys = KEYS;
             fastrand::shuffle(&mut keys);
             let counts = keys.map(|key| store.zscore(key, "count"));
             assert!(counts.is_sorted(), "a later read of {keys:?} saw an earlier state: {counts:?}");
         };
         beside(2, read, || {
-            inject_yields(9, 50);
+            inject_yields(50);
             for _ in 0..scaled(10_000) {
                 let outcome =
                     store.transaction(KEYS, |tx| KEYS.iter().try_for_each(|key| tx.zincr(key, "count", 1.0).map(drop)));
@@ -89,7 +90,7 @@ fn transactions_watches_and_plain_increments_lose_nothing() {
             fill(&store, "k", 0..others);
             let rounds = scaled(5000);
             in_parallel(6, |thread| {
-                inject_yields(thread as u64, 100);
+                inject_yields(100);
                 for _ in 0..rounds {
                     match thread % 3 {
                         0 => add_in_transaction(&store),
@@ -116,7 +117,7 @@ fn writes_that_race_a_rename_end_up_in_exactly_one_key() {
             }
         };
         let write = |thread: usize| {
-            inject_yields(thread as u64, 100);
+            inject_yields(100);
             for number in thread * per_writer..(thread + 1) * per_writer {
                 assert!(store.zadd("inbox", name(number + 1), 0.0).unwrap());
             }

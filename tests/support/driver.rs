@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use zstore::{
     Cursor, End, Interval, LexBound, LexRange, ManualClock, Members, Mode, Page, PositionRange, Query, RankRange,
-    ScanOptions, ScoreRange, Snapshot, Sources, Store,
+    ScanOptions, ScoreRange, Snapshot, Sources, Store, Transaction,
 };
 
 use super::command::{Algebra, Bytes, Command, Edge, Ending, Inputs, KeyCommand, Read, Selection, Span, Step};
@@ -56,16 +56,19 @@ pub fn step(store: &Store, clock: &ManualClock, step: &Step) -> Reply {
 
 /// Returns what the commands answered inside, however the transaction ends.
 fn transact(store: &Store, commands: &[Command], ending: Ending) -> Reply {
+    let body = |tx: &Transaction<'_>| {
+        let replies = Reply::list(commands.iter().map(|command| run(tx, command)));
+        match ending {
+            Ending::Commit => Ok(replies),
+            Ending::Err => Err(replies),
+            // Unwinds like `panic!`, without printing.
+            Ending::Panic => resume_unwind(Box::new(replies)),
+        }
+    };
+    let keys = commands.iter().flat_map(Command::keys);
+    let flushes = commands.iter().any(|command| matches!(command, Command::FlushAll));
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        store.transaction(commands.iter().flat_map(Command::keys), |tx| {
-            let replies = Reply::list(commands.iter().map(|command| run(tx, command)));
-            match ending {
-                Ending::Commit => Ok(replies),
-                Ending::Err => Err(replies),
-                // Unwinds like `panic!`, without printing.
-                Ending::Panic => resume_unwind(Box::new(replies)),
-            }
-        })
+        if flushes { store.flushing_transaction(keys, body) } else { store.transaction(keys, body) }
     }));
     match (ending, outcome) {
         (Ending::Commit, Ok(Ok(replies))) | (Ending::Err, Ok(Err(replies))) => replies,

@@ -68,7 +68,7 @@ impl Generator {
     pub fn step(&mut self) -> Step {
         match self.rng.u32(..100) {
             0..12 => {
-                let commands = self.several(6, Self::command_in_transaction);
+                let commands = self.several(6, Self::command);
                 let ending = self.pick(&[Ending::Commit, Ending::Commit, Ending::Err, Ending::Panic]);
                 Step::Transaction(commands, ending)
             }
@@ -80,14 +80,6 @@ impl Generator {
                 Step::AdvanceClock(by)
             }
             _ => Step::Command(self.command()),
-        }
-    }
-
-    /// A transaction is atomic over its declared keys, and FLUSHALL declares none.
-    fn command_in_transaction(&mut self) -> Command {
-        match self.command() {
-            Command::FlushAll if self.profile.atomic_only => Command::DelMultiple(self.keys.clone()),
-            command => command,
         }
     }
 

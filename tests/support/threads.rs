@@ -6,6 +6,7 @@
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Barrier, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -22,7 +23,11 @@ pub fn scaled(rounds: usize) -> usize {
 }
 
 /// Runs `test`, and fails if it does not finish.
+///
+/// Such tests take turns, so that each has every core for its own threads to race on.
 pub fn watchdog(test: impl FnOnce() + Send + 'static) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let (running, finished) = mpsc::channel::<()>();
     let test = thread::spawn(move || {
         let _running = running;
@@ -53,7 +58,7 @@ pub fn beside<T>(threads: usize, round: impl Fn(usize) + Sync, main: impl FnOnce
     }
 
     let (done, round) = (&AtomicBool::new(false), &round);
-    let started = &std::sync::Barrier::new(threads + 1);
+    let started = &Barrier::new(threads + 1);
     thread::scope(|scope| {
         let _also_on_panic = SetOnDrop(done);
         for index in 0..threads {
@@ -87,8 +92,8 @@ pub fn let_others_block() {
 
 /// Makes this thread give up its core before about one in `one_in` of the store's atomic steps.
 #[cfg(zstore_hooks)]
-pub fn inject_yields(seed: u64, one_in: u32) {
-    let mut rng = fastrand::Rng::with_seed(seed);
+pub fn inject_yields(one_in: u32) {
+    let mut rng = fastrand::Rng::new();
     zstore::hooks::set(Some(Box::new(move || {
         if rng.u32(..one_in) == 0 {
             // A long stall lets other threads run whole commands inside this one.
@@ -99,4 +104,4 @@ pub fn inject_yields(seed: u64, one_in: u32) {
 }
 
 #[cfg(not(zstore_hooks))]
-pub fn inject_yields(_seed: u64, _one_in: u32) {}
+pub fn inject_yields(_one_in: u32) {}
