@@ -53,18 +53,18 @@ pub(crate) fn enqueue(command: &'static Command, call: &mut Call<'_>) -> Outcome
 
 /// Applies to the client's transaction the refusal of a command before it ran or was queued.
 pub(crate) fn refuse(command: &Command, client: &mut Client, failure: Failure) -> Failure {
-    match failure {
-        Failure::Error(text) if command.name == "exec" => {
-            client.discard_transaction();
-            let cause = text.strip_prefix(b"ERR ").unwrap_or(&text);
-            Failure::Error([b"EXECABORT Transaction discarded because of: ", cause].concat().into())
-        }
-        Failure::Error(_) => {
-            client.spoil_transaction();
-            failure
-        }
-        Failure::Heavy => failure,
+    if command.name == "exec" {
+        client.discard_transaction();
+        return aborted(failure);
     }
+    client.spoil_transaction();
+    failure
+}
+
+fn aborted(failure: Failure) -> Failure {
+    let Failure::Error(text) = &failure else { return failure };
+    let cause = text.strip_prefix(b"ERR ").unwrap_or(text);
+    Failure::Error([b"EXECABORT Transaction discarded because of: ", cause].concat().into())
 }
 
 pub fn multi(call: &mut Call<'_>) -> Outcome {
@@ -127,24 +127,22 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
         // What happens outside the store cannot be rolled back, so there must be no second attempt.
         call.work.heavy()?;
     }
-    if queue.any(|command| command.has(Flags::GROWS)) && call.check_memory().is_err() {
-        return Err(concat!(
-            "EXECABORT Transaction discarded because of: ",
-            "OOM command not allowed when used memory > 'maxmemory'."
-        )
-        .into());
+    if queue.any(|command| command.has(Flags::GROWS)) {
+        call.check_memory().map_err(aborted)?;
     }
 
     let keys = || queue.iter().flat_map(|(command, args)| command.keys(args)).chain(watches.keys().map(Vec::as_slice));
-    call.work.reserve(keys(), queue.any(Command::writes_all_keys))?;
-    call.server.store.transaction(keys(), |transaction| {
+    let (store, flushes) = (&call.server.store, queue.any(Command::writes_all_keys));
+    call.work.reserve(keys(), flushes)?;
+    let body = |transaction: &Transaction<'_>| {
         if !watches.values().all(|watch| transaction.is_unchanged(watch)) {
             call.out.null_array();
             return Ok(());
         }
         call.out.array(queue.len());
         queue.iter().try_for_each(|(command, args)| run_queued(call, command, args, transaction))
-    })
+    };
+    if flushes { store.flushing_transaction(keys(), body) } else { store.transaction(keys(), body) }
 }
 
 /// An error becomes that command's reply, and the transaction goes on.
