@@ -1,0 +1,11 @@
+//! Races between public calls, each explored by loom to the end of its preemption bound.
+
+mod blocking;
+mod commits;
+mod expiry;
+mod keys;
+mod model;
+mod reclamation;
+mod scans;
+mod scene;
+mod transactions;
