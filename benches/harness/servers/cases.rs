@@ -124,9 +124,10 @@ pub fn all() -> Vec<Case> {
     let alone = MAIN.map(|(title, requests, ..)| case(title, "1-client", load(requests, 1, 1, level(Per::Second))));
     let crowd =
         MAIN.map(|(title, requests, ..)| case(title, "32-clients", load(requests, 32, 1, level(Per::CpuSecond))));
+    // One connection, since a second could come between the commands of a script.
     let others = OTHERS
         .iter()
-        .map(|&(title, text)| case(title, "other", load(Requests::Script(text), 2, 64, level(Per::CpuSecond))));
+        .map(|&(title, text)| case(title, "other", load(Requests::Script(text), 1, 64, level(Per::CpuSecond))));
     let stalls = STALLS.map(|(title, command)| case(title, "stall", Job::Stall(command)));
     [pipelined, alone, crowd].into_iter().flatten().chain(others).chain(stalls).collect()
 }

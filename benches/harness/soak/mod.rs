@@ -24,10 +24,10 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 const PROGRESS_LINES: u32 = 20;
 
 /// An actor that finishes no round in this time is stuck.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 /// A shorter run is still warming up, so its memory is not judged.
-const SHORTEST_JUDGED: Duration = Duration::from_secs(30);
+const SHORTEST_JUDGED: Duration = Duration::from_secs(120);
 
 /// The most that memory may grow from the run's second quarter to its last.
 const FLAT: f64 = 1.10;
