@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 
 # One mid-tone palette, since a page's theme need not be the system's.
 TEXT, RULE, MET, SHORT = "#768390", "#76839055", "#2f81f7", "#db6d28"
-WIDTH, CHARACTER_WIDTH, RIGHT_MARGIN, ROW_HEIGHT, TOP = 860, 6.6, 70, 24, 62
+WIDTH, RIGHT_MARGIN, ROW_HEIGHT, TOP = 860, 70, 24, 62
 
 
 @dataclass
@@ -25,6 +25,10 @@ def line(x, top, bottom, colour, width=1):
     return f'<path d="M{x:.1f} {top}V{bottom}" stroke="{colour}" stroke-width="{width}"/>'
 
 
+def estimated_width(label):
+    return sum(9.5 if character.isupper() else 6.5 for character in label)
+
+
 def times(ratio):
     return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.1f}x" if ratio >= 10 else f"{ratio:.2f}x"
 
@@ -33,7 +37,7 @@ def ratio_chart(title, subtitle, bars):
     """Bars grow from 1x on a logarithmic axis: wins to the right, losses to the left."""
     marks = [1, 2] + [bar.ratio for bar in bars] + [bar.target for bar in bars if bar.target]
     low, high = math.floor(math.log2(min(marks))), math.ceil(math.log2(max(marks)))
-    label_width = 20 + CHARACTER_WIDTH * max(len(bar.label) for bar in bars)
+    label_width = 20 + max(estimated_width(bar.label) for bar in bars)
 
     def x(ratio):
         return label_width + (math.log2(ratio) - low) / (high - low) * (WIDTH - label_width - RIGHT_MARGIN)
