@@ -1,9 +1,11 @@
 //! The list that commands return.
 
+use std::cell::Cell;
 use std::fmt;
 use std::iter::FusedIterator;
 
 use crate::Member;
+use crate::tuning::SPARE_RESULT_BYTES;
 
 /// An owned list of members with their scores, kept in two flat buffers.
 ///
@@ -22,6 +24,27 @@ struct Entry {
     score: f64,
     /// Where the member ends in `bytes`, and the next one starts.
     end: usize,
+}
+
+std::thread_local! {
+    /// The emptied buffers of the last list that this thread dropped. Allocating them costs a short read as much as the rest.
+    static SPARE: Cell<(Vec<Entry>, Vec<u8>)> = const { Cell::new((Vec::new(), Vec::new())) };
+}
+
+pub(crate) fn release_spare() {
+    let _ = SPARE.try_with(Cell::take);
+}
+
+impl Drop for Members {
+    #[inline]
+    fn drop(&mut self) {
+        if (1..=SPARE_RESULT_BYTES).contains(&(self.entries.capacity() * size_of::<Entry>() + self.bytes.capacity())) {
+            self.entries.clear();
+            self.bytes.clear();
+            let buffers = (std::mem::take(&mut self.entries), std::mem::take(&mut self.bytes));
+            let _ = SPARE.try_with(|spare| spare.set(buffers));
+        }
+    }
 }
 
 impl Members {
@@ -62,7 +85,9 @@ impl Members {
     pub(crate) fn reserve_with(&mut self, estimate: impl FnOnce() -> (usize, usize)) {
         if self.entries.capacity() == 0 {
             let (members, bytes) = estimate();
-            *self = Members::with_capacity(members, bytes);
+            (self.entries, self.bytes) = SPARE.try_with(Cell::take).unwrap_or_default();
+            self.entries.reserve_exact(members);
+            self.bytes.reserve_exact(bytes);
         }
     }
 

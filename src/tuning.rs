@@ -36,7 +36,7 @@ pub const READ_BACKLOG: usize = sized(64, 3);
 /// Changes applied in one hold of the order lock.
 pub const CATCH_UP_STEP: usize = sized(128, 4);
 /// Beyond this backlog, writers slow down for whoever holds the order lock.
-pub const BACKLOG_LIMIT: usize = sized(16_384, 1024);
+pub const BACKLOG_LIMIT: usize = sized(2048, 1024);
 /// A larger write brings its own tree instead of a list of changes.
 /// At least `READ_BACKLOG`, so that no read corrects across such a write.
 pub const LOGGED_CHANGES: usize = sized(512, 8);
@@ -52,6 +52,12 @@ pub const PATIENCE: usize = sized(64, 0);
 
 /// A thread hands its garbage to the collector in batches of this size. Models free at the first chance.
 pub const GARBAGE_BATCH_BYTES: usize = if cfg!(zstore_loom) { 0 } else { sized(32 << 10, 1 << 10) };
+/// Batches that can wait for their thread to free them. Test builds free at once, for the sanitizers to see.
+pub const RETURNED_BATCHES: usize = sized(3, 0);
+/// Freed blocks that a thread keeps for reuse.
+pub const SPARE_BLOCK_BYTES: usize = sized(160 << 10, 0);
+/// The largest result whose buffers a thread keeps for its next one.
+pub const SPARE_RESULT_BYTES: usize = sized(32 << 10, 0);
 /// Larger garbage is freed by the janitor instead of by a passing call.
 pub const HEAVY_GARBAGE_BYTES: usize = sized(256 << 10, 16 << 10);
 /// Uncollected garbage that never slows a writer, however small the store.

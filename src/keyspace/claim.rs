@@ -10,7 +10,7 @@ use std::ptr::{self, NonNull};
 use smallvec::SmallVec;
 
 use crate::clock::{Clock, Millis};
-use crate::reclaim::{Garbage, Guard};
+use crate::reclaim::{Block, Garbage, Guard};
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::{AtomicBool, AtomicPtr, AtomicU64};
@@ -79,7 +79,7 @@ pub struct Claims(NonNull<Status>);
 impl Claims {
     pub fn new(count: usize) -> Self {
         let status = Status { committed: AtomicBool::new(false), time: AtomicU64::new(0), claims: SmallVec::new() };
-        let status = Box::into_raw(Box::new(status));
+        let status = Block::new(status).into_raw();
         let null = || AtomicPtr::new(ptr::null_mut());
         // SAFETY: just allocated, and not yet shared.
         unsafe {
@@ -114,6 +114,6 @@ impl Claims {
     pub unsafe fn retire(&self, guard: &Guard) {
         let bytes = size_of::<Status>() + size_of_val(&self.status().claims[..]);
         // SAFETY: the caller's promise.
-        guard.retire(unsafe { Garbage::boxed(self.0.as_ptr()) }, bytes);
+        guard.retire(unsafe { Garbage::block(self.0.as_ptr()) }, bytes);
     }
 }

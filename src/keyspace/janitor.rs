@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Engine;
 use super::expiry::{SHARDS, Swept};
 use crate::clock::Clock;
-use crate::reclaim::GracePeriod;
+use crate::reclaim::{self, GracePeriod};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicBool, thread};
 use crate::tuning::SWEEP_INTERVAL;
@@ -61,6 +61,7 @@ impl Drop for Running {
 impl Drop for CollectOnDrop {
     fn drop(&mut self) {
         GracePeriod::start().is_over();
+        reclaim::release_caches();
     }
 }
 
@@ -78,6 +79,7 @@ impl Engine {
                 let rest = if self.has_deadlines() { self.sweep_all() } else { IDLE_INTERVAL };
                 // Moves the epoch on for garbage that threads handed over before they went idle.
                 GracePeriod::start().is_over();
+                reclaim::release_caches();
                 next_sweep = Instant::now() + rest;
             }
         }

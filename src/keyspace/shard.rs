@@ -14,7 +14,7 @@ use super::cell::{Cell, Hold};
 use crate::Member;
 use crate::clock::Millis;
 use crate::position::{Position, Positions, Span};
-use crate::reclaim::{Garbage, Guard};
+use crate::reclaim::{Block, Garbage, Guard};
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::statistic::AtomicIsize;
@@ -77,7 +77,7 @@ pub struct Place<'g> {
 impl Shard {
     fn new(generation: u64, span: Span, positions: &Positions) -> Self {
         Shard {
-            head: AtomicPtr::new(Box::into_raw(Box::new(Installation::done()))),
+            head: AtomicPtr::new(Block::new(Installation::done()).into_raw()),
             table: Table::new(span, positions, std::iter::empty()),
             generation,
             span,
@@ -164,7 +164,7 @@ impl Drop for Shard {
     fn drop(&mut self) {
         // SAFETY: nobody can reach the shard, and it owns its head and one reference to each cell.
         unsafe {
-            drop(Box::from_raw(self.head.load(Acquire)));
+            drop(Block::from_raw(self.head.load(Acquire)));
             self.table.walk(self.span.first..=self.span.last(), usize::MAX, 0, |bucket, range| {
                 range.for_each(|index| Cell::release(Cell::at(bucket.value(index)).cast()));
             });
@@ -202,15 +202,15 @@ impl<'g> Place<'g> {
                 return false;
             }
             let plan = self.shard.table.plan(&mut [Edit { position: self.position, key: &key, value }]);
-            let next = Box::into_raw(Box::new(Installation::of(plan)));
+            let next = Block::new(Installation::of(plan)).into_raw();
             // SAFETY: on success the old head is unreachable and ours is committed; otherwise ours was never seen.
             unsafe {
                 if self.shard.head.compare_exchange(head, next, SeqCst, Relaxed).is_ok() {
                     Shard::help(next, guard);
-                    guard.retire(Garbage::boxed(head), size_of::<Installation>());
+                    guard.retire(Garbage::block(head), size_of::<Installation>());
                     return true;
                 }
-                drop(Box::from_raw(next));
+                drop(Block::from_raw(next));
             }
         }
     }

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use super::{Indexed, Meta};
 use crate::order::{Change, Tree};
-use crate::reclaim::Guard;
+use crate::reclaim::{Block, Guard};
 use crate::sync::Ordering::{Acquire, Release};
 use crate::sync::{AtomicPtr, AtomicU64, Mutex, spin_loop};
 use crate::table::{Edit, Installation, Plan, Replaced, Table};
@@ -39,7 +39,7 @@ pub struct Commit {
     tree: Option<Box<Mutex<Option<Tree>>>>,
 }
 
-fn plan_for<'a>(table: &Table, changes: &'a [Change]) -> Box<Plan> {
+fn plan_for<'a>(table: &Table, changes: &'a [Change]) -> Block<Plan> {
     let edit = |change: &'a Change| Edit {
         position: table.positions().of(&change.member),
         key: &change.member,
@@ -64,14 +64,14 @@ impl Commit {
     }
 
     #[inline]
-    fn successor(&self, meta: Meta, len: usize, change_count: usize, installation: Installation) -> Box<Commit> {
+    fn successor(&self, meta: Meta, len: usize, change_count: usize, installation: Installation) -> Block<Commit> {
         let version = meta.version.max(self.meta.version + change_count.max(1) as u64);
-        Box::new(Commit { installation, previous: self, ..Commit::first(self.set, Meta { version, ..meta }, len) })
+        Block::new(Commit { installation, previous: self, ..Commit::first(self.set, Meta { version, ..meta }, len) })
     }
 
     /// A commit of `changes`. If `in_place`, they are one new score, which the writer stores itself.
     #[inline]
-    pub(super) fn append(&self, meta: Meta, len: usize, changes: Changes, in_place: bool) -> Box<Commit> {
+    pub(super) fn append(&self, meta: Meta, len: usize, changes: Changes, in_place: bool) -> Block<Commit> {
         let installation = if in_place || changes.is_empty() {
             Installation::unplanned()
         } else {
@@ -83,7 +83,7 @@ impl Commit {
     }
 
     /// A commit of very many `changes`, which lead to `tree`, and what it replaces in the table.
-    pub(super) fn append_tree(&self, meta: Meta, changes: &[Change], tree: Tree) -> (Box<Commit>, Replaced) {
+    pub(super) fn append_tree(&self, meta: Meta, changes: &[Change], tree: Tree) -> (Block<Commit>, Replaced) {
         let mut plan = plan_for(self.table(), changes);
         let replaced = plan.take_replaced();
         let mut commit = self.successor(meta, tree.len(), changes.len(), Installation::of(plan));

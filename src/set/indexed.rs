@@ -8,14 +8,12 @@
 use std::ptr::{self, NonNull};
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
 use super::{Commit, Meta};
 use crate::order::Tree;
-use crate::reclaim::{self, Garbage};
+use crate::reclaim::{self, Block, Garbage};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::statistic::AtomicUsize;
-use crate::sync::{self, AtomicU64, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use crate::sync::{self, AtomicU64, ReadMostlyLock, ReadMostlyReadGuard, ReadMostlyWriteGuard};
 use crate::table::Table;
 use crate::tuning::{BACKLOG_LIMIT, CATCH_UP_STEP, ORDER_BATCH, READ_BACKLOG};
 
@@ -27,7 +25,7 @@ pub struct Indexed {
     pub(super) id: usize,
     /// The version of `Order::applied`, for those who do not hold the lock. Relaxed: the lock publishes the tree.
     applied_version: AtomicU64,
-    order: CachePadded<RwLock<Order>>,
+    order: ReadMostlyLock<Order>,
 }
 
 pub(super) struct Order {
@@ -53,7 +51,7 @@ pub enum Backlog {
 
 /// An indexed set that no key holds yet.
 pub struct OwnedSet {
-    first: NonNull<Commit>,
+    first: *mut Commit,
     set: NonNull<Indexed>,
 }
 
@@ -69,15 +67,15 @@ impl OwnedSet {
             barrier: AtomicU64::new(0),
             id: NEXT_ID.fetch_add(1, Relaxed),
             applied_version: AtomicU64::new(meta.version),
-            order: CachePadded::new(RwLock::new(Order { tree, applied: ptr::null_mut() })),
+            order: ReadMostlyLock::new(Order { tree, applied: ptr::null_mut() }),
         })));
-        let first = NonNull::from(Box::leak(Box::new(Commit::first(set.as_ptr(), meta, len))));
+        let first = Block::new(Commit::first(set.as_ptr(), meta, len)).into_raw();
         // SAFETY: just allocated.
-        unsafe { set.as_ref() }.order.write().applied = first.as_ptr();
+        unsafe { set.as_ref() }.order.write().applied = first;
         OwnedSet { first, set }
     }
 
-    pub fn first(&self) -> NonNull<Commit> {
+    pub fn first(&self) -> *mut Commit {
         self.first
     }
 }
@@ -94,7 +92,7 @@ impl Drop for Indexed {
         let mut commit = self.order.write().applied;
         while !commit.is_null() {
             // SAFETY: the set owns the commits from `applied` on, and nobody can reach it any more.
-            commit = unsafe { Box::from_raw(commit) }.next_ptr();
+            commit = unsafe { Block::from_raw(commit) }.next_ptr();
         }
     }
 }
@@ -129,7 +127,7 @@ impl Indexed {
 
     /// Locks the tree, at most `allowed` behind `target`. It may be ahead.
     #[inline]
-    pub(super) fn read_order(&self, target: &Commit, allowed: Backlog) -> RwLockReadGuard<'_, Order> {
+    pub(super) fn read_order(&self, target: &Commit, allowed: Backlog) -> ReadMostlyReadGuard<'_, Order> {
         match (self.backlog(target), allowed) {
             (0, _) => {}
             (backlog, Backlog::Short) if backlog <= READ_BACKLOG => {
@@ -143,12 +141,12 @@ impl Indexed {
         self.order.read()
     }
 
-    fn catch_up(&self, target: &Commit) -> RwLockReadGuard<'_, Order> {
+    fn catch_up(&self, target: &Commit) -> ReadMostlyReadGuard<'_, Order> {
         let mut order = self.order.write();
         while !self.advance(&mut order, target) {
-            RwLockWriteGuard::bump(&mut order);
+            ReadMostlyWriteGuard::bump(&mut order);
         }
-        RwLockWriteGuard::downgrade(order)
+        ReadMostlyWriteGuard::downgrade(order)
     }
 
     /// Takes one bounded step towards `target`, and tells whether the tree has reached it.
@@ -163,7 +161,7 @@ impl Indexed {
             let bytes = end.size();
             // SAFETY: a settled commit follows, so this one is no head, and `applied` leaves it now.
             unsafe {
-                guard.retire(Garbage::boxed(std::mem::replace(&mut order.applied, next).cast_const()), bytes);
+                guard.retire(Garbage::block(std::mem::replace(&mut order.applied, next)), bytes);
                 end = &*next;
             }
             if end.has_tree() {

@@ -11,6 +11,7 @@ mod indexed;
 mod ordered;
 mod packed;
 mod scan;
+mod shared_block;
 mod staged;
 mod state;
 mod view;

@@ -13,15 +13,14 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::Meta;
+use super::shared_block::SharedBlock;
 use crate::Members;
 use crate::order::{Change, Cut, Entry};
 
 const TAGGED_FROM: usize = 17;
 
-pub type PackedArc = triomphe::ThinArc<Meta, u8>;
-
 #[derive(Clone)]
-pub struct Packed(pub(super) PackedArc);
+pub struct Packed(pub(super) SharedBlock);
 
 #[derive(Clone, Copy, Default)]
 pub struct PackedView<'a> {
@@ -52,7 +51,7 @@ fn total(lens: &[u8]) -> usize {
 
 impl Packed {
     pub fn empty(meta: Meta) -> Self {
-        Packed(PackedArc::from_header_and_slice(meta, &0u16.to_ne_bytes()))
+        Packed::assemble(meta, &[])
     }
 
     /// `entries` are ascending, and within the highest [`super::PackedLimits`].
@@ -67,10 +66,14 @@ impl Packed {
             Part::New(member, _) => (count + 1, bytes + member.len()),
         });
         let tag_count = if count >= TAGGED_FROM { count } else { 0 };
-        let mut buffer = SmallVec::<[u8; 512]>::from_elem(0, 2 + 9 * count + tag_count + member_bytes);
-        let mut rest = &mut buffer[..];
-        let [header, mut lens, mut tags, mut scores, mut bytes] = [2, count, tag_count, 8 * count, member_bytes]
-            .map(|len| rest.split_off_mut(..len).expect("the buffer has this size"));
+        let sizes = [2, count, tag_count, 8 * count, member_bytes];
+        Packed(SharedBlock::new(meta, sizes.iter().sum(), |buffer| Packed::fill(buffer, sizes, parts)))
+    }
+
+    #[inline]
+    fn fill(mut rest: &mut [u8], sizes @ [_, count, tag_count, ..]: [usize; 5], parts: &[Part<'_>]) {
+        let [header, mut lens, mut tags, mut scores, mut bytes] =
+            sizes.map(|len| rest.split_off_mut(..len).expect("the buffer has this size"));
         header.copy_from_slice(&(count as u16).to_ne_bytes());
 
         #[inline]
@@ -99,17 +102,15 @@ impl Packed {
                 }
             }
         }
-        Packed(PackedArc::from_header_and_slice(meta, &buffer))
     }
 
     #[inline]
     pub fn view(&self) -> PackedView<'_> {
-        PackedView::parse(&self.0.slice)
+        PackedView::parse(self.0.bytes())
     }
 
-    pub fn with_meta(mut self, meta: Meta) -> Self {
-        let in_place = self.0.with_arc_mut(|arc| triomphe::Arc::get_mut(arc).map(|own| *own.header_mut() = meta));
-        if in_place.is_some() { self } else { Packed(PackedArc::from_header_and_slice(meta, &self.0.slice)) }
+    pub fn with_meta(self, meta: Meta) -> Self {
+        Packed(self.0.with_meta(meta))
     }
 }
 
@@ -134,7 +135,7 @@ impl<'a> PackedView<'a> {
     }
 
     pub fn memory_usage(&self) -> usize {
-        let header = 2 * size_of::<usize>() + size_of::<Meta>() + 2;
+        let header = size_of::<Meta>() + 10;
         header + 9 * self.len() + self.tags.len() + self.bytes.len()
     }
 

@@ -52,7 +52,7 @@ impl Staged {
 
     pub fn owning(set: OwnedSet) -> Self {
         // SAFETY: nobody else can write to a set that the result owns.
-        let staged = unsafe { Staged::on(set.first().as_ref()) };
+        let staged = unsafe { Staged::on(&*set.first()) };
         Staged { created: Some(set), ..staged }
     }
 

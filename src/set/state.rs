@@ -6,12 +6,13 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr;
 
 use super::indexed::OwnedSet;
-use super::packed::{PackedArc, PackedView};
+use super::packed::PackedView;
+use super::shared_block::SharedBlock;
 use super::view::Form;
 use super::{Commit, Content, Effect, Forms, Frozen, Indexed, Meta, Packed, View, Write};
 use crate::clock::Millis;
-use crate::reclaim::{Garbage, Guard};
-use crate::sync::AtomicU64;
+use crate::reclaim::{Block, Garbage, Guard};
+use crate::sync::{AtomicU64, prefetch_bytes};
 
 /// Set in the pointer to a commit. The next bit up is left to the keyspace.
 const COMMIT_TAG: usize = 1;
@@ -32,6 +33,8 @@ impl<'a> State<'a> {
     /// `raw` came from [`NewState::as_raw`], has taken effect, and was read under `guard`.
     #[inline]
     pub unsafe fn load(raw: *mut (), guard: &'a Guard) -> Self {
+        // A state spans several cache lines, which then miss together.
+        prefetch_bytes(raw, size_of::<Commit>());
         if raw.addr() & COMMIT_TAG != 0 {
             // SAFETY: the caller's promise.
             unsafe { Commit::settle(raw.byte_sub(COMMIT_TAG).cast(), guard) };
@@ -53,17 +56,17 @@ impl<'a> State<'a> {
 
     /// Borrows the reference that the key holds.
     #[inline]
-    fn packed_arc(self) -> Option<ManuallyDrop<PackedArc>> {
-        // SAFETY: an untagged state came from `PackedArc::as_ptr`, and its reference is not dropped here.
-        (self.0.addr() & COMMIT_TAG == 0).then(|| ManuallyDrop::new(unsafe { PackedArc::from_raw(self.0.cast()) }))
+    fn block(self) -> Option<ManuallyDrop<SharedBlock>> {
+        // SAFETY: an untagged state came from `SharedBlock::as_raw`, and its reference is not dropped here.
+        (self.0.addr() & COMMIT_TAG == 0).then(|| unsafe { SharedBlock::from_raw(self.0) })
     }
 
     #[inline]
     fn target(self) -> Target<'a> {
         // SAFETY: the tag says what was allocated, and it lives for `'a`.
         unsafe {
-            match self.packed_arc() {
-                Some(arc) => Target::Packed(&*ptr::from_ref(&arc.header.header), &*ptr::from_ref(&arc.slice)),
+            match self.block() {
+                Some(block) => Target::Packed(&*ptr::from_ref(block.meta()), &*ptr::from_ref(block.bytes())),
                 None => Target::Indexed(&*self.0.byte_sub(COMMIT_TAG).cast()),
             }
         }
@@ -83,7 +86,7 @@ impl<'a> State<'a> {
     }
 
     pub fn packed(self) -> Option<Packed> {
-        self.packed_arc().map(|arc| Packed(PackedArc::clone(&arc)))
+        self.block().map(|block| Packed(SharedBlock::clone(&block)))
     }
 
     #[inline]
@@ -129,7 +132,7 @@ impl<'a> State<'a> {
     pub unsafe fn into_garbage(self) -> (Garbage, Option<usize>) {
         unsafe fn free_packed(raw: *mut ()) {
             // SAFETY: this is the key's reference.
-            drop(unsafe { PackedArc::from_raw(raw.cast()) });
+            drop(ManuallyDrop::into_inner(unsafe { SharedBlock::from_raw(raw) }));
         }
         // SAFETY: the caller's promise.
         unsafe {
@@ -148,20 +151,10 @@ enum Kind<'a> {
     Whole(Content),
     /// The commit is dropped before the set that it may own.
     Appended {
-        commit: Unpublished,
+        commit: Block<Commit>,
         slot: Option<&'a AtomicU64>,
         _created: Option<OwnedSet>,
     },
-}
-
-/// Not a `Box`, which would claim sole access while other threads already read the commit.
-struct Unpublished(*mut Commit);
-
-impl Drop for Unpublished {
-    fn drop(&mut self) {
-        // SAFETY: publishing forgets this.
-        drop(unsafe { Box::from_raw(self.0) });
-    }
 }
 
 impl<'a> NewState<'a> {
@@ -170,8 +163,8 @@ impl<'a> NewState<'a> {
     }
 
     #[inline]
-    pub(super) fn appended(commit: Box<Commit>, slot: Option<&'a AtomicU64>, created: Option<OwnedSet>) -> Self {
-        NewState(Kind::Appended { commit: Unpublished(Box::into_raw(commit)), slot, _created: created })
+    pub(super) fn appended(commit: Block<Commit>, slot: Option<&'a AtomicU64>, created: Option<OwnedSet>) -> Self {
+        NewState(Kind::Appended { commit, slot, _created: created })
     }
 
     /// The state after a non-empty `write` to `view`, whose meta is `meta`.
@@ -196,9 +189,9 @@ impl<'a> NewState<'a> {
     pub fn as_raw(&self) -> *mut () {
         let tagged = |commit: *mut Commit| commit.cast::<()>().wrapping_byte_add(COMMIT_TAG);
         match &self.0 {
-            Kind::Whole(Content::Packed(packed)) => packed.0.as_ptr().cast_mut().cast(),
-            Kind::Whole(Content::Indexed(set)) => tagged(set.first().as_ptr()),
-            Kind::Appended { commit, .. } => tagged(commit.0),
+            Kind::Whole(Content::Packed(packed)) => packed.0.as_raw(),
+            Kind::Whole(Content::Indexed(set)) => tagged(set.first()),
+            Kind::Appended { commit, .. } => tagged(commit.as_ptr()),
         }
     }
 
@@ -211,7 +204,7 @@ impl<'a> NewState<'a> {
         let state = State(self.as_raw(), PhantomData);
         if let Kind::Appended { commit, slot, .. } = &self.0 {
             // SAFETY: the caller's promise.
-            unsafe { Commit::complete(commit.0, *slot, guard) };
+            unsafe { Commit::complete(commit.as_ptr(), *slot, guard) };
         }
         mem::forget(self);
         state

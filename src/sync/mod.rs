@@ -8,12 +8,16 @@
 pub mod hooks;
 mod prefetch;
 #[cfg(not(zstore_loom))]
+mod striped;
+#[cfg(not(zstore_loom))]
 mod system;
 
 use std::cell::Cell;
 
 #[cfg(zstore_loom)]
-pub(crate) use loom_shim::sync::*;
+pub(crate) use loom_shim::sync::{
+    RwLock as ReadMostlyLock, RwLockReadGuard as ReadMostlyReadGuard, RwLockWriteGuard as ReadMostlyWriteGuard, *,
+};
 pub(crate) use prefetch::{prefetch, prefetch_bytes};
 #[cfg(not(zstore_loom))]
 pub(crate) use system::*;
@@ -22,6 +26,16 @@ pub(crate) use system::*;
 pub(crate) mod statistic {
     pub(crate) type AtomicIsize = std::sync::atomic::AtomicIsize;
     pub(crate) type AtomicUsize = std::sync::atomic::AtomicUsize;
+}
+
+/// A `SeqCst` fence that directly follows a `SeqCst` read-modify-write, which on x86 is one already.
+#[inline(always)]
+pub(crate) fn fence_after_update() {
+    if cfg!(all(target_arch = "x86_64", not(zstore_loom))) {
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+    } else {
+        fence(Ordering::SeqCst);
+    }
 }
 
 /// True on every 64th call by a thread.

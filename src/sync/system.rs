@@ -2,6 +2,10 @@
 
 use std::sync::LazyLock;
 
+use parking_lot::lock_api;
+
+use super::striped::RawStriped;
+
 #[cfg(zstore_hooks)]
 pub(crate) use super::hooks::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 #[cfg(not(zstore_hooks))]
@@ -9,7 +13,6 @@ pub(crate) use plain::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 pub(crate) use crossbeam_epoch::{Guard as EpochGuard, LocalHandle as EpochHandle};
 pub(crate) use parking_lot::lock_api::{RawMutex as RawLock, RawMutexTimed as RawLockTimed};
-pub(crate) use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 pub(crate) use std::hint::spin_loop;
 pub(crate) use std::sync::atomic::Ordering;
 pub(crate) use std::{thread, thread_local};
@@ -19,6 +22,10 @@ pub(crate) type AtomicWaker = atomic_waker::AtomicWaker;
 pub(crate) type Mutex<T> = parking_lot::Mutex<T>;
 pub(crate) type RawMutex = parking_lot::RawMutex;
 pub(crate) type RwLock<T> = parking_lot::RwLock<T>;
+
+pub(crate) type ReadMostlyLock<T> = lock_api::RwLock<RawStriped, T>;
+pub(crate) type ReadMostlyReadGuard<'a, T> = lock_api::RwLockReadGuard<'a, RawStriped, T>;
+pub(crate) type ReadMostlyWriteGuard<'a, T> = lock_api::RwLockWriteGuard<'a, RawStriped, T>;
 
 #[cfg(not(zstore_hooks))]
 mod plain {

@@ -9,7 +9,6 @@
 //! bucket holds never changes; only a value can be overwritten.
 #![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -20,12 +19,11 @@ use std::slice;
 use crate::Member;
 use crate::member::SharedBytes;
 use crate::position::{Position, Positions, Span};
+use crate::reclaim::blocks;
 use crate::sync::Ordering::Acquire;
 use crate::sync::{AtomicU64, prefetch, prefetch_bytes};
 use crate::tuning::BUCKET_INLINE_LEN;
 
-/// Leaves four low bits for the directory's tags.
-pub const ALIGN: usize = 16;
 /// Set in the `end` of a record whose key bytes are a [`LongKey`].
 const LONG: u16 = 1 << 15;
 
@@ -108,10 +106,6 @@ const fn keys_offset(len: usize) -> usize {
     values_offset(len) + size_of::<AtomicU64>() * len
 }
 
-fn layout(len: usize, key_bytes: usize) -> Layout {
-    Layout::from_size_align(keys_offset(len) + key_bytes, ALIGN).expect("a bucket is small")
-}
-
 /// A bucket that stays allocated for `'a`.
 #[derive(Clone, Copy)]
 pub struct Bucket<'a>(NonNull<Header>, PhantomData<&'a Header>);
@@ -130,8 +124,8 @@ impl<'a> Bucket<'a> {
     /// # Safety
     /// Nobody uses the bucket afterwards.
     pub unsafe fn free(self) {
-        // SAFETY: the builder allocated this layout.
-        unsafe { alloc::dealloc(self.0.as_ptr().cast(), layout(self.len(), self.key_bytes())) }
+        // SAFETY: the builder allocated this size.
+        unsafe { blocks::free(self.0.cast(), self.size()) }
     }
 
     #[inline]
@@ -369,12 +363,7 @@ impl Builder {
     #[inline]
     pub fn new(span: Span, len: usize, key_bytes: usize) -> Self {
         assert!(len.max(key_bytes) < LONG.into(), "hundreds of keys share one position");
-        let layout = layout(len, key_bytes);
-        // SAFETY: the header makes the size non-zero.
-        let base = unsafe { alloc::alloc(layout) };
-        if base.is_null() {
-            alloc::handle_alloc_error(layout);
-        }
+        let base = blocks::allocate(keys_offset(len) + key_bytes).as_ptr();
         let Span { first, depth } = span;
         let header = Header { first, len: len as u16, key_bytes: key_bytes as u16, depth, has_long: false };
         Builder { base, header, len: 0, key_bytes: 0 }

@@ -6,12 +6,13 @@
 //! another child of the same span, and anything else builds a new node.
 #![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::slice;
 
-use super::bucket::{ALIGN, Bucket};
+use super::bucket::Bucket;
 use crate::position::{Position, Span};
+use crate::reclaim::blocks::{self, ALIGN};
 use crate::sync::AtomicPtr;
 use crate::sync::Ordering::Acquire;
 use crate::tuning::LEVEL_BITS;
@@ -27,10 +28,6 @@ pub struct Link(pub *mut ());
 pub enum Child<'a> {
     Bucket(Bucket<'a>),
     Node(&'a [Slot]),
-}
-
-fn node_layout(width: usize) -> Layout {
-    Layout::from_size_align(width * size_of::<Slot>(), ALIGN).expect("a node is small")
 }
 
 impl Link {
@@ -64,13 +61,15 @@ impl Link {
     /// # Safety
     /// Nobody uses the target afterwards.
     pub unsafe fn free(self) {
-        // SAFETY: the caller's promise, and `Grid::finish` allocated nodes with this layout.
+        // SAFETY: the caller's promise, and `Grid::finish` allocated nodes of this size.
         unsafe {
             match self.follow() {
                 Child::Bucket(bucket) => bucket.free(),
                 Child::Node(slots) => {
-                    let layout = node_layout(slots.len());
-                    alloc::dealloc(self.0.byte_sub(self.width_bits().into()).cast(), layout);
+                    blocks::free(
+                        NonNull::new_unchecked(self.0.byte_sub(self.width_bits().into()).cast()),
+                        size_of_val(slots),
+                    );
                 }
             }
         }
@@ -136,12 +135,9 @@ impl Grid {
         if width == 1 {
             return Err(self.links[0]);
         }
-        // SAFETY: the layout is not empty, and has room for the `width` slots written.
+        // SAFETY: the block has room for the `width` slots written.
         unsafe {
-            let node = alloc::alloc(node_layout(width)).cast::<Slot>();
-            if node.is_null() {
-                alloc::handle_alloc_error(node_layout(width));
-            }
+            let node = blocks::allocate(width * size_of::<Slot>()).cast::<Slot>().as_ptr();
             for index in 0..width {
                 node.add(index).write(Slot::new(self.links[index * stride].0));
             }

@@ -25,6 +25,7 @@ use planner::Planner;
 
 use crate::Member;
 use crate::position::{Position, Positions, Span};
+use crate::reclaim::Block;
 use crate::sync::{AtomicU64, prefetch_bytes};
 use crate::tuning::{LEVEL_BITS, LOGGED_CHANGES};
 
@@ -92,9 +93,9 @@ impl Table {
     }
 
     /// Prepares `edits` of distinct keys, against the table as it is now.
-    pub fn plan(&self, edits: &mut [Edit<'_>]) -> Box<Plan> {
+    pub fn plan(&self, edits: &mut [Edit<'_>]) -> Block<Plan> {
         edits.sort_unstable_by_key(|edit| edit.position);
-        let mut plan = Box::<Plan>::default();
+        let mut plan = Block::new(Plan::default());
         let copy_nodes = edits.len() > LOGGED_CHANGES;
         Planner { plan: &mut plan, positions: &self.positions, copy_nodes }.edit_root(&self.root, self.span, edits);
         plan

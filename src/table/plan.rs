@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::bucket::LongKey;
 use super::directory::{Link, Slot};
-use crate::reclaim::{Garbage, Guard};
+use crate::reclaim::{Block, Garbage, Guard};
 use crate::sync::AtomicPtr;
 use crate::sync::Ordering::{AcqRel, Acquire, Release};
 
@@ -91,8 +91,8 @@ impl Plan {
     }
 
     unsafe fn free_installed(plan: *mut ()) {
-        // SAFETY: `Installation::finish` retires each boxed plan once.
-        let mut plan = unsafe { Box::from_raw(plan.cast::<Plan>()) };
+        // SAFETY: `Installation::finish` retires each plan once.
+        let mut plan = unsafe { Block::from_raw(plan.cast::<Plan>()) };
         plan.fresh.0 = mem::take(&mut plan.stale);
     }
 }
@@ -116,8 +116,8 @@ impl Installation {
     }
 
     #[inline]
-    pub fn of(plan: Box<Plan>) -> Self {
-        Installation(AtomicPtr::new(Box::into_raw(plan)))
+    pub fn of(plan: Block<Plan>) -> Self {
+        Installation(AtomicPtr::new(plan.into_raw()))
     }
 
     #[inline]
@@ -140,14 +140,14 @@ impl Installation {
     /// # Safety
     /// The write is committed, and was read from its log under `guard`.
     #[inline]
-    pub unsafe fn finish(&self, guard: &Guard, make_plan: impl FnOnce() -> Box<Plan>) {
+    pub unsafe fn finish(&self, guard: &Guard, make_plan: impl FnOnce() -> Block<Plan>) {
         let mut plan = self.0.load(Acquire);
         if plan == UNPLANNED {
-            let ours = Box::into_raw(make_plan());
+            let ours = make_plan().into_raw();
             plan = self.0.compare_exchange(UNPLANNED, ours, AcqRel, Acquire).map_or_else(
                 |theirs| {
                     // SAFETY: ours was never published.
-                    drop(unsafe { Box::from_raw(ours) });
+                    drop(unsafe { Block::from_raw(ours) });
                     theirs
                 },
                 |_| ours,
@@ -174,7 +174,7 @@ impl Drop for Installation {
         let plan = self.0.load(Acquire);
         if plan != DONE && plan != UNPLANNED {
             // SAFETY: a committed write is finished by its writer, so this one was never published.
-            drop(unsafe { Box::from_raw(plan) });
+            drop(unsafe { Block::from_raw(plan) });
         }
     }
 }

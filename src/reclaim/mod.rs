@@ -1,19 +1,27 @@
 //! Deferred freeing, on top of `crossbeam-epoch`.
 //!
 //! The collector frees only a few objects per pin, so each thread gathers its
-//! garbage and hands it over as one object per batch. Garbage too large to
-//! free inside somebody's call goes to a [`Landfill`] instead.
+//! garbage and hands it over as one object per batch. A batch whose grace period
+//! is over goes back to that thread, which has it in cache and can reuse its
+//! [`blocks`]. Garbage too large to free inside somebody's call goes to a
+//! [`Landfill`] instead.
 #![allow(unsafe_code)]
+
+pub mod blocks;
 
 use std::cell::{Cell, RefCell};
 use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrayvec::ArrayVec;
+
+pub use blocks::Block;
+
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::statistic::AtomicUsize;
-use crate::sync::{self, AtomicBool, AtomicPtr, EpochGuard, EpochHandle, thread, thread_local};
-use crate::tuning::{GARBAGE_ALLOWANCE, GARBAGE_BATCH_BYTES};
+use crate::sync::{self, AtomicBool, AtomicPtr, EpochGuard, EpochHandle, Mutex, thread, thread_local};
+use crate::tuning::{GARBAGE_ALLOWANCE, GARBAGE_BATCH_BYTES, RETURNED_BATCHES};
 
 /// Bytes handed to the collector and not yet freed.
 static UNCOLLECTED: AtomicUsize = AtomicUsize::new(0);
@@ -45,6 +53,17 @@ impl Garbage {
         }
         Garbage { object: object.cast_mut().cast(), free: free::<T> }
     }
+
+    /// # Safety
+    /// `object` came from [`Block::into_raw`], and is otherwise as for [`Garbage::new`].
+    #[inline]
+    pub unsafe fn block<T>(object: *mut T) -> Self {
+        unsafe fn free<T>(object: *mut ()) {
+            // SAFETY: the contract of `block`.
+            drop(unsafe { Block::from_raw(object.cast::<T>()) });
+        }
+        Garbage { object: object.cast(), free: free::<T> }
+    }
 }
 
 impl Drop for Garbage {
@@ -61,9 +80,13 @@ struct Batch {
     bytes: usize,
 }
 
+/// Batches that are safe to free, waiting for the thread that retired them. Nobody ever waits for this lock.
+type Returned = Mutex<ArrayVec<Batch, RETURNED_BATCHES>>;
+
 struct Local {
     epoch: EpochHandle,
     batch: RefCell<Batch>,
+    returned: Arc<Returned>,
 }
 
 thread_local! {
@@ -73,27 +96,51 @@ thread_local! {
 
 impl Local {
     fn new() -> Self {
-        Local { epoch: sync::register_with_epoch(), batch: RefCell::default() }
+        blocks::release_spares(true);
+        Local { epoch: sync::register_with_epoch(), batch: RefCell::default(), returned: Arc::default() }
     }
 
     #[cold]
     fn hand_over(&self) {
         let guard = self.epoch.pin();
-        let Batch { garbage, bytes } = self.batch.take();
-        if !garbage.is_empty() {
-            UNCOLLECTED.fetch_add(bytes, Relaxed);
+        let batch = self.batch.take();
+        if !batch.garbage.is_empty() {
+            UNCOLLECTED.fetch_add(batch.bytes, Relaxed);
+            let home = (RETURNED_BATCHES > 0 && batch.bytes <= 2 * GARBAGE_BATCH_BYTES)
+                .then(|| Arc::downgrade(&self.returned));
             guard.defer(move || {
-                drop(garbage);
-                UNCOLLECTED.fetch_sub(bytes, Relaxed);
+                UNCOLLECTED.fetch_sub(batch.bytes, Relaxed);
+                // If the thread has ended, is busy there, or is not collecting what it has, the batch is freed here.
+                let home = home.and_then(|home| home.upgrade());
+                let _refused = home.as_deref().and_then(Mutex::try_lock).map(|mut returned| returned.try_push(batch));
             });
         }
         guard.flush();
+        self.free_returned();
+    }
+
+    fn free_returned(&self) {
+        let returned =
+            (RETURNED_BATCHES > 0).then(|| self.returned.try_lock()).flatten().map(|mut returned| returned.take());
+        if returned.as_ref().is_some_and(|returned| !returned.is_empty())
+            && blocks::spares_lack_room_for(GARBAGE_BATCH_BYTES)
+        {
+            blocks::release_spares(true);
+        }
+        for Batch { mut garbage, .. } in returned.into_iter().flatten() {
+            garbage.clear();
+            let mut current = self.batch.borrow_mut();
+            if current.garbage.capacity() == 0 {
+                current.garbage = garbage;
+            }
+        }
     }
 }
 
 impl Drop for Local {
     fn drop(&mut self) {
         self.hand_over();
+        blocks::release_spares(false);
     }
 }
 
@@ -188,9 +235,20 @@ impl GracePeriod {
 /// have already handed over, waiting for calls in progress to finish with it.
 ///
 /// Stores do this by themselves as they run. Call it to measure memory, or to
-/// check for leaks. Each other running thread may keep back about 32 KiB.
+/// check for leaks. Each other running thread may keep back a few hundred KiB.
 pub fn reclaim() {
     GracePeriod::start().wait();
+    release_caches();
+}
+
+/// Frees what this thread keeps only for reuse.
+pub fn release_caches() {
+    with_local(|local| {
+        local.free_returned();
+        local.batch.borrow_mut().garbage.shrink_to_fit();
+        blocks::release_spares(true);
+    });
+    crate::members::release_spare();
 }
 
 /// A lock-free stack of large garbage, for a background thread to free.
