@@ -19,6 +19,8 @@ pub const LEVEL_BITS: u8 = sized(8, 2) as u8;
 pub const BUCKET_RECORDS: usize = sized(64, 4);
 /// or beyond this many bytes of keys.
 pub const BUCKET_KEY_BYTES: usize = sized(1536, 192);
+/// A lookup fetches this much of a bucket at once, so that its two dependent cache misses overlap.
+pub const LOOKUP_PREFETCH_BYTES: usize = 704;
 /// Longer keys live outside their bucket.
 pub const BUCKET_INLINE_LEN: usize = 64;
 
@@ -35,8 +37,10 @@ pub const ORDER_BATCH: usize = sized(32, 2);
 pub const READ_BACKLOG: usize = sized(64, 3);
 /// Changes applied in one hold of the order lock.
 pub const CATCH_UP_STEP: usize = sized(128, 4);
-/// Beyond this backlog, writers slow down for whoever holds the order lock.
-pub const BACKLOG_LIMIT: usize = sized(2048, 1024);
+/// Beyond this backlog, writers pause for whoever holds the order lock.
+pub const BACKLOG_LIMIT: usize = 1024;
+/// How long they pause, once in each batch.
+pub const BACKLOG_PAUSE: Duration = Duration::from_micros(100);
 /// A larger write brings its own tree instead of a list of changes.
 /// At least `READ_BACKLOG`, so that no read corrects across such a write.
 pub const LOGGED_CHANGES: usize = sized(512, 8);

@@ -313,9 +313,10 @@ impl<'e> Txn<'e> {
             self.slots.iter().zip(&published).filter(|(_, after)| after.is_some_and(|after| !after.is_empty()));
         let waiters: Vec<_> = filled.filter_map(|(slot, _)| slot.hold.cell().first_waiter(&guard)).cloned().collect();
         self.release(&guard);
-        published.into_iter().filter_map(|state| state?.commit()).for_each(|commit| commit.set().follow(commit));
+        let pace = published.into_iter().flatten().map(State::follow).max().unwrap_or_default();
         drop(guard);
         waiters.iter().for_each(|waiter| waiter.wake());
+        pace.keep();
         reclaim::relieve(live_bytes);
     }
 
@@ -326,9 +327,8 @@ impl<'e> Txn<'e> {
         let keyspace = Keyspace::new(self.generation + 1, &engine.positions);
         for (slot, Outcome { state, leftovers }) in self.slots.iter().zip(outcomes) {
             let place = keyspace.place(&slot.key, &engine.positions);
-            if let Some((cell, state)) = state.and_then(|state| place.create(state, &guard)) {
+            if let Some((cell, _)) = state.and_then(|state| place.create(state, &guard)) {
                 engine.reap(place, cell, &guard);
-                state.commit().inspect(|commit| commit.set().follow(commit));
             }
             if let Some(leftovers) = leftovers {
                 // SAFETY: publishing the state installed its plan.

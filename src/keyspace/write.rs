@@ -9,7 +9,7 @@ use super::blocking::Waiter;
 use super::cell::{Head, Hold};
 use crate::Result;
 use crate::reclaim::{self, Guard};
-use crate::set::{Meta, NewState, State, View, Write};
+use crate::set::{Meta, NewState, Pace, State, View, Write};
 use crate::sync::Ordering::SeqCst;
 use crate::sync::{RawLock, RawLockTimed, fence};
 
@@ -17,7 +17,7 @@ use crate::sync::{RawLock, RawLockTimed, fence};
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(10);
 
 enum Attempt<R> {
-    Done { result: Result<R>, wake: Option<Arc<Waiter>>, live_bytes: usize },
+    Done { result: Result<R>, wake: Option<Arc<Waiter>>, pace: Pace, live_bytes: usize },
     Lost,
     Reserved(Hold),
     NeedsTransaction,
@@ -56,8 +56,9 @@ impl Engine {
             let attempt = self.attempt(key, &mut command, &reclaim::pin());
             drop(turn.take());
             match attempt {
-                Attempt::Done { result, wake, live_bytes } => {
+                Attempt::Done { result, wake, pace, live_bytes } => {
                     wake.inspect(|waiter| waiter.wake());
+                    pace.keep();
                     reclaim::relieve(live_bytes);
                     return Some(result);
                 }
@@ -100,7 +101,11 @@ impl Engine {
         let mut write = Write::default();
         let result = command(&view, &mut write);
         if result.is_err() || write.is_empty() {
-            return if view.is_intact() { Attempt::Done { result, wake: None, live_bytes: 0 } } else { Attempt::Lost };
+            return if view.is_intact() {
+                Attempt::Done { result, wake: None, pace: Pace::Fine, live_bytes: 0 }
+            } else {
+                Attempt::Lost
+            };
         }
         if view.is_outdated() {
             return Attempt::Lost;
@@ -115,14 +120,12 @@ impl Engine {
             None => place.create(new, guard),
         };
         let Some((cell, new)) = published else { return Attempt::Lost };
-        if let Some(commit) = new.commit() {
-            commit.set().follow(commit);
-        }
+        let pace = new.follow();
         if !view.exists() {
             // Pairs with `Cell::edit_queue`. A waiter sleeps only after seeing the key empty.
             fence(SeqCst);
         }
         let wake = cell.first_waiter(guard).filter(|_| !new.is_empty()).cloned();
-        Attempt::Done { result, wake, live_bytes: place.shard.estimate_store_bytes(new.len()) }
+        Attempt::Done { result, wake, pace, live_bytes: place.shard.estimate_store_bytes(new.len()) }
     }
 }

@@ -33,6 +33,18 @@ fn even_sizes(len: usize) -> impl Iterator<Item = usize> {
     (0..nodes).map(move |index| len / nodes + usize::from(index < len % nodes))
 }
 
+fn in_batches<'a>(changes: impl Iterator<Item = &'a Change>, mut handle: impl FnMut(&[&'a Change])) {
+    let mut batch = ArrayVec::<_, ORDER_BATCH>::new();
+    for change in changes {
+        if batch.is_full() {
+            handle(&batch);
+            batch.clear();
+        }
+        batch.push(change);
+    }
+    handle(&batch);
+}
+
 /// Makes `node` the root of a tree, whose leftmost bounds must admit any entry.
 fn open_lower_bound(mut node: &mut Node) {
     while let Some(branch) = &mut node.branch {
@@ -122,20 +134,26 @@ impl Tree {
 
     /// Applies `changes` in order.
     pub fn apply<'a>(&mut self, changes: impl Iterator<Item = &'a Change>) {
-        let mut changes = changes.peekable();
-        while changes.peek().is_some() {
-            let batch: ArrayVec<_, ORDER_BATCH> = changes.by_ref().take(ORDER_BATCH).collect();
-            if self.len >= PREFETCH_FROM_LEN && batch.len() > 1 {
-                self.prefetch_paths(&batch);
+        in_batches(changes, |batch| {
+            if self.len >= PREFETCH_FROM_LEN && batch.len() > 2 {
+                self.prefetch_paths(batch);
             }
-            for change in batch {
-                // A moving member keeps its allocation.
-                let member = change.before().map(|score| self.remove(Cut::before(score, &change.member)));
-                if let Some(score) = change.after() {
-                    self.insert(Entry { score, member: member.unwrap_or_else(|| change.member.clone()) });
-                }
-            }
+            batch.iter().for_each(|change| self.apply_one(change));
+        });
+    }
+
+    #[inline]
+    pub fn apply_one(&mut self, change: &Change) {
+        // A moving member keeps its allocation.
+        let member = change.before().map(|score| self.remove(Cut::before(score, &change.member)));
+        if let Some(score) = change.after() {
+            self.insert(Entry { score, member: member.unwrap_or_else(|| change.member.clone()) });
         }
+    }
+
+    /// Brings into cache what applying `changes` will touch.
+    pub fn prefetch<'a>(&self, changes: impl Iterator<Item = &'a Change>) {
+        in_batches(changes, |batch| self.prefetch_paths(batch));
     }
 
     /// Descends for a whole batch one level at a time, so that its cache misses overlap.

@@ -19,7 +19,7 @@ use crate::reclaim::{Block, Guard};
 use crate::sync::Ordering::{Acquire, Release};
 use crate::sync::{AtomicPtr, AtomicU64, Mutex, spin_loop};
 use crate::table::{Edit, Installation, Plan, Replaced, Table};
-use crate::tuning::PATIENCE;
+use crate::tuning::{ORDER_BATCH, PATIENCE};
 
 pub type Changes = SmallVec<[Change; 1]>;
 
@@ -116,6 +116,12 @@ impl Commit {
     #[inline]
     pub fn len(&self) -> usize {
         self.len as usize
+    }
+
+    /// True of about one commit in each batch of changes, so that writers share the work without talking.
+    #[inline]
+    pub(super) fn completes_batch(&self) -> bool {
+        self.meta.version as usize % ORDER_BATCH < self.changes.len().max(1)
     }
 
     /// The bytes that freeing this commit returns, at most.

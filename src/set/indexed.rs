@@ -6,7 +6,6 @@
 #![allow(unsafe_code)]
 
 use std::ptr::{self, NonNull};
-use std::time::Duration;
 
 use super::{Commit, Meta};
 use crate::order::Tree;
@@ -15,7 +14,7 @@ use crate::sync::Ordering::Relaxed;
 use crate::sync::statistic::AtomicUsize;
 use crate::sync::{self, AtomicU64, ReadMostlyLock, ReadMostlyReadGuard, ReadMostlyWriteGuard};
 use crate::table::Table;
-use crate::tuning::{BACKLOG_LIMIT, CATCH_UP_STEP, ORDER_BATCH, READ_BACKLOG};
+use crate::tuning::{BACKLOG_LIMIT, BACKLOG_PAUSE, CATCH_UP_STEP, PREFETCH_FROM_LEN, READ_BACKLOG};
 
 pub struct Indexed {
     pub(super) table: Table,
@@ -47,6 +46,25 @@ impl Order {
 pub enum Backlog {
     Short,
     None,
+}
+
+/// Whether writers are outrunning the tree.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[must_use]
+pub enum Pace {
+    #[default]
+    Fine,
+    TooFast,
+}
+
+impl Pace {
+    /// Bounds the log's growth, and frees a core for the lock's holder. Call it unpinned.
+    #[inline]
+    pub fn keep(self) {
+        if self == Pace::TooFast {
+            sync::thread::sleep(BACKLOG_PAUSE);
+        }
+    }
 }
 
 /// An indexed set that no key holds yet.
@@ -104,24 +122,26 @@ impl Indexed {
         target.meta.version.saturating_sub(self.applied_version.load(Relaxed)) as usize
     }
 
-    /// A writer's share of keeping the tree up. It waits for nobody, or at worst for a millisecond.
+    /// A writer's share of keeping the tree up, if its commit completes a batch. It waits for nobody.
     #[inline]
-    pub fn follow(&self, target: &Commit) {
-        match self.backlog(target) {
-            backlog if backlog < ORDER_BATCH => {}
-            backlog if backlog < BACKLOG_LIMIT => self.try_advance(target),
-            // Writers are outrunning the lock's holder, who may need this core.
-            _ => {
-                if let Some(mut order) = self.order.try_write_for(Duration::from_millis(1)) {
-                    self.advance(&mut order, target);
-                }
-            }
+    pub fn follow(&self, target: &Commit) -> Pace {
+        if !target.completes_batch() {
+            return Pace::Fine;
         }
+        self.try_advance(target);
+        if self.backlog(target) < BACKLOG_LIMIT { Pace::Fine } else { Pace::TooFast }
     }
 
+    #[inline(never)]
     fn try_advance(&self, target: &Commit) {
+        let prefetched = target.len() >= PREFETCH_FROM_LEN;
+        if prefetched {
+            // The cache misses are most of the work, and readers need not wait for those.
+            let Some(order) = self.order.try_read() else { return };
+            order.tree.prefetch(order.applied().changes_until(None).take(self.backlog(target).min(CATCH_UP_STEP)));
+        }
         if let Some(mut order) = self.order.try_write() {
-            self.advance(&mut order, target);
+            self.advance(&mut order, target, prefetched);
         }
     }
 
@@ -143,14 +163,14 @@ impl Indexed {
 
     fn catch_up(&self, target: &Commit) -> ReadMostlyReadGuard<'_, Order> {
         let mut order = self.order.write();
-        while !self.advance(&mut order, target) {
+        while !self.advance(&mut order, target, false) {
             ReadMostlyWriteGuard::bump(&mut order);
         }
         ReadMostlyWriteGuard::downgrade(order)
     }
 
     /// Takes one bounded step towards `target`, and tells whether the tree has reached it.
-    fn advance(&self, order: &mut Order, target: &Commit) -> bool {
+    fn advance(&self, order: &mut Order, target: &Commit, prefetched: bool) -> bool {
         let guard = reclaim::pin();
         // SAFETY: commits from `applied` on are retired only below, under this pin.
         let start = unsafe { &*order.applied };
@@ -170,6 +190,7 @@ impl Indexed {
         }
         match end.take_tree() {
             Some(tree) => order.tree = tree,
+            None if prefetched => start.changes_until(Some(end)).for_each(|change| order.tree.apply_one(change)),
             None => order.tree.apply(start.changes_until(Some(end))),
         }
         self.applied_version.store(end.meta.version, Relaxed);

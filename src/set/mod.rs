@@ -19,7 +19,7 @@ mod view;
 pub use build::{Content, Forms};
 pub use commit::Commit;
 pub use frozen::{Frozen, FrozenIter};
-pub use indexed::{Backlog, Indexed};
+pub use indexed::{Backlog, Indexed, Pace};
 pub use ordered::{Direction, Ordered};
 pub use packed::Packed;
 pub use scan::{Filter, ScanStep};

@@ -9,7 +9,7 @@ use super::indexed::OwnedSet;
 use super::packed::PackedView;
 use super::shared_block::SharedBlock;
 use super::view::Form;
-use super::{Commit, Content, Effect, Forms, Frozen, Indexed, Meta, Packed, View, Write};
+use super::{Commit, Content, Effect, Forms, Frozen, Indexed, Meta, Pace, Packed, View, Write};
 use crate::clock::Millis;
 use crate::reclaim::{Block, Garbage, Guard};
 use crate::sync::{AtomicU64, prefetch_bytes};
@@ -116,6 +116,12 @@ impl<'a> State<'a> {
             Target::Packed(meta, data) => View { form: Form::Packed(PackedView::parse(data)), deadline: meta.deadline },
             Target::Indexed(commit) => View { form: Form::Indexed(commit, None), deadline: commit.meta.deadline },
         }
+    }
+
+    /// See [`Indexed::follow`].
+    #[inline]
+    pub fn follow(self) -> Pace {
+        self.commit().map_or(Pace::Fine, |commit| commit.set().follow(commit))
     }
 
     /// To be trusted only if the view is intact afterwards.

@@ -7,11 +7,10 @@
 use std::hint::spin_loop;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::RawRwLock as Stripe;
-use parking_lot::lock_api::{GuardNoSend, RawRwLock, RawRwLockDowngrade, RawRwLockFair, RawRwLockTimed};
+use parking_lot::lock_api::{GuardNoSend, RawRwLock, RawRwLockDowngrade, RawRwLockFair};
 
 const STRIPES: usize = 4;
 /// About as long as a writer holds the lock.
@@ -45,16 +44,6 @@ impl RawStriped {
     #[inline]
     fn own(&self) -> &Stripe {
         &self.0[own_index()]
-    }
-
-    /// Locks every stripe with `lock`, or none.
-    fn lock_all(&self, lock: impl Fn(&Stripe) -> bool) -> bool {
-        let locked = self.0.iter().take_while(|stripe| lock(stripe)).count();
-        if locked < STRIPES {
-            // SAFETY: we have just locked these.
-            self.0[..locked].iter().for_each(|stripe| unsafe { stripe.unlock_exclusive() });
-        }
-        locked == STRIPES
     }
 }
 
@@ -92,7 +81,15 @@ unsafe impl RawRwLock for RawStriped {
 
     /// Gives readers a moment to finish, or a steady stream of them would make it fail every time.
     fn try_lock_exclusive(&self) -> bool {
-        !self.0[0].is_locked_exclusive() && self.lock_all(|stripe| try_exclusive(stripe, SPINS_FOR_READERS))
+        if self.0[0].is_locked_exclusive() {
+            return false;
+        }
+        let locked = self.0.iter().take_while(|stripe| try_exclusive(stripe, SPINS_FOR_READERS)).count();
+        if locked < STRIPES {
+            // SAFETY: we have just locked these.
+            self.0[..locked].iter().for_each(|stripe| unsafe { stripe.unlock_exclusive() });
+        }
+        locked == STRIPES
     }
 
     unsafe fn unlock_exclusive(&self) {
@@ -122,27 +119,5 @@ unsafe impl RawRwLockDowngrade for RawStriped {
             // SAFETY: the caller holds every stripe.
             unsafe { if index == own { stripe.downgrade() } else { stripe.unlock_exclusive() } }
         }
-    }
-}
-
-// SAFETY: each stripe is locked as in `RawRwLock`.
-unsafe impl RawRwLockTimed for RawStriped {
-    type Duration = Duration;
-    type Instant = Instant;
-
-    fn try_lock_shared_for(&self, timeout: Duration) -> bool {
-        self.own().try_lock_shared_for(timeout)
-    }
-
-    fn try_lock_shared_until(&self, deadline: Instant) -> bool {
-        self.own().try_lock_shared_until(deadline)
-    }
-
-    fn try_lock_exclusive_for(&self, timeout: Duration) -> bool {
-        self.try_lock_exclusive_until(Instant::now() + timeout)
-    }
-
-    fn try_lock_exclusive_until(&self, deadline: Instant) -> bool {
-        self.lock_all(|stripe| stripe.try_lock_exclusive_until(deadline))
     }
 }

@@ -27,7 +27,7 @@ use crate::Member;
 use crate::position::{Position, Positions, Span};
 use crate::reclaim::Block;
 use crate::sync::{AtomicU64, prefetch_bytes};
-use crate::tuning::{LEVEL_BITS, LOGGED_CHANGES};
+use crate::tuning::{LEVEL_BITS, LOGGED_CHANGES, LOOKUP_PREFETCH_BYTES};
 
 pub struct Table {
     root: Slot,
@@ -78,11 +78,11 @@ impl Table {
         }
     }
 
-    /// The bucket that covers `position`, with its header, tags and ends on their way into cache.
+    /// The bucket that covers `position`, on its way into cache.
     #[inline]
     pub fn bucket(&self, position: Position) -> Bucket<'_> {
         let (link, bucket, _) = self.descend(position);
-        prefetch_bytes(link.0, 192);
+        prefetch_bytes(link.0, LOOKUP_PREFETCH_BYTES);
         bucket
     }
 
