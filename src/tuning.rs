@@ -28,6 +28,8 @@ pub const BUCKET_INLINE_LEN: usize = 64;
 pub const NODE_KEYS: usize = sized(64, 6);
 /// A node is searched in two steps: for the group, then within it.
 pub const NODE_GROUP: usize = sized(8, 2);
+/// A full node passes keys to one this many places away rather than split.
+pub const SHARING_DISTANCE: usize = 3;
 /// Smaller trees stay in cache, where prefetching only costs.
 pub const PREFETCH_FROM_LEN: usize = sized(16_384, 16);
 

@@ -14,7 +14,7 @@ use super::keys::{Keys, move_items};
 use crate::Member;
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicBool, prefetch_bytes};
-use crate::tuning::NODE_KEYS;
+use crate::tuning::{NODE_KEYS, SHARING_DISTANCE};
 
 #[repr(C)]
 pub struct Node {
@@ -26,6 +26,7 @@ pub struct Node {
 
 #[derive(Clone, Default)]
 pub struct Branch {
+    over_leaves: bool,
     /// The number of entries under each child.
     pub counts: ArrayVec<u32, NODE_KEYS>,
     pub children: ArrayVec<Arc<Node>, NODE_KEYS>,
@@ -47,6 +48,7 @@ impl Node {
     pub fn over(children: impl Iterator<Item = Arc<Node>>) -> Self {
         let (mut keys, mut branch) = (Keys::new(), Box::<Branch>::default());
         for child in children {
+            branch.over_leaves = child.branch.is_none();
             keys.push(child.keys.entry(0));
             branch.counts.push(child.count());
             branch.children.push(child);
@@ -87,7 +89,7 @@ impl Node {
         let mut node = self;
         while let Some(branch) = &mut node.branch {
             let mut index = Node::child_index(&node.keys, cut);
-            if branch.children[index].is_full() {
+            while branch.children[index].is_full() {
                 branch.make_room(&mut node.keys, index);
                 index = Node::child_index(&node.keys, cut);
             }
@@ -124,26 +126,40 @@ impl Node {
 }
 
 impl Branch {
-    /// The neighbour of child `index` that has the fewest keys, and their number.
+    /// The number of keys in a child.
     #[inline]
-    fn lighter_neighbour(&self, index: usize) -> Option<(usize, usize)> {
+    fn size(&self, index: usize) -> usize {
         // The counts give the sizes of leaves without a cache miss.
-        let over_leaves = self.children[index].branch.is_none();
-        let size =
-            |index: usize| if over_leaves { self.counts[index] as usize } else { self.children[index].keys.len() };
-        let neighbours = [index.wrapping_sub(1), index + 1].into_iter().filter(|&other| other < self.counts.len());
-        neighbours.map(|other| (other, size(other))).min_by_key(|&(_, size)| size)
+        if self.over_leaves { self.counts[index] as usize } else { self.children[index].keys.len() }
     }
 
-    /// Relieves a full child. Sharing with a neighbour before splitting keeps nodes about 85% full.
+    /// The child `distance` away from `index` that has fewer keys, and their number.
+    #[inline]
+    fn lighter_at(&self, index: usize, distance: usize) -> Option<(usize, usize)> {
+        let candidates = [index.wrapping_sub(distance), index + distance].into_iter();
+        let candidates = candidates.filter(|&other| other < self.counts.len());
+        candidates.map(|other| (other, self.size(other))).min_by_key(|&(_, size)| size)
+    }
+
+    /// Relieves a full child. Passing keys to a nearby child before splitting keeps nodes over 90% full.
     #[cold]
     fn make_room(&mut self, keys: &mut Keys, index: usize) {
-        match self.lighter_neighbour(index) {
-            Some((neighbour, size)) if size + 2 <= NODE_KEYS => {
-                self.divide(keys, index.min(neighbour), (size + NODE_KEYS) / 2);
+        // The further the keys travel, the more of them it takes to be worth it.
+        let roomy = |distance| self.lighter_at(index, distance).filter(|&(_, size)| size + 2 * distance <= NODE_KEYS);
+        match (1..=SHARING_DISTANCE).find_map(roomy) {
+            Some((mut taker, size)) => {
+                let moved = (NODE_KEYS - size) / 2;
+                while taker != index {
+                    let giver = if taker < index { taker + 1 } else { taker - 1 };
+                    let left = giver.min(taker);
+                    let left_len = if left == taker { self.size(left) + moved } else { self.size(left) - moved };
+                    self.divide(keys, left, left_len);
+                    taker = giver;
+                }
             }
-            _ => {
-                let sibling = Node::new(Keys::new(), self.children[index].branch.as_ref().map(|_| Box::default()));
+            None => {
+                let like = |full: &Branch| Box::new(Branch { over_leaves: full.over_leaves, ..Branch::default() });
+                let sibling = Node::new(Keys::new(), self.children[index].branch.as_deref().map(like));
                 keys.insert(index + 1, Entry { score: 0.0, member: Member::EMPTY });
                 self.counts.insert(index + 1, 0);
                 self.children.insert(index + 1, Arc::new(sibling));
@@ -153,7 +169,7 @@ impl Branch {
     }
 
     fn merge_if_sparse(&mut self, keys: &mut Keys, index: usize) {
-        let Some((neighbour, size)) = self.lighter_neighbour(index) else { return };
+        let Some((neighbour, size)) = self.lighter_at(index, 1) else { return };
         let (own, left) = (self.children[index].keys.len(), index.min(neighbour));
         if own + size <= NODE_KEYS - NODE_KEYS / 8 {
             self.divide(keys, left, own + size);
