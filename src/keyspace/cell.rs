@@ -19,7 +19,7 @@ use crate::position::Position;
 use crate::reclaim::{Garbage, Guard};
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicPtr, AtomicU32, RawLock, RawMutex, fence};
+use crate::sync::{AtomicPtr, AtomicU32, RawLock, RawMutex, fence, fence_after_update};
 
 /// Set in every head that is not a state.
 const CLAIM_TAG: usize = 2;
@@ -132,9 +132,10 @@ impl Cell {
     }
 
     /// Kills the cell if it is empty and unheld, and returns the state to dispose of.
+    /// The caller has just replaced its state, or released a hold.
     pub fn try_kill<'g>(&'g self, guard: &'g Guard) -> Option<State<'g>> {
         // Of a holder letting go and a writer emptying the cell, these fences make one see the other.
-        fence(SeqCst);
+        fence_after_update();
         let Head::State(state) = self.head(guard) else { return None };
         if !state.is_empty() {
             return None;
@@ -148,9 +149,9 @@ impl Cell {
     /// dead, or found empty and then not replaced.
     #[inline]
     pub fn hold(&self, generation: u64, position: Position) -> Hold {
-        self.references.fetch_add(1, Relaxed);
+        self.references.fetch_add(1, SeqCst);
         // Pairs with `try_kill`: it sees this hold, or we see the empty state that it means to kill.
-        fence(SeqCst);
+        fence_after_update();
         Hold { cell: self.as_raw(), generation, position }
     }
 
@@ -219,8 +220,8 @@ impl Hold {
     /// The keyspace had the cell at some time during this pin, so its own reference outlasts the pin.
     #[inline]
     pub unsafe fn release(self, _: &Guard) -> &Cell {
-        // Release pairs with `Cell::release`.
-        self.cell().references.fetch_sub(1, Release);
+        // It pairs with `Cell::release`, and with `try_kill`.
+        self.cell().references.fetch_sub(1, SeqCst);
         // SAFETY: the caller's promise.
         unsafe { &*self.cell }
     }

@@ -38,14 +38,16 @@ impl Filter {
         {
             if found > 0 {
                 index = run.count_ending_by(offset + found);
+                offset = index.checked_sub(1).map_or(0, |before| run.end(before));
             }
             // Where one matches, the next often does too.
-            for (key, end, value) in run.records_from(index) {
-                (index, offset) = (index + 1, end);
-                if !self.pattern.matches(&run.keys[key..end]) {
+            while index < run.len() {
+                let key = &run.keys[offset..run.end(index)];
+                (index, offset) = (index + 1, offset + key.len());
+                if !self.pattern.matches(key) {
                     break;
                 }
-                page.push(&run.keys[key..end], f64::from_bits(value));
+                page.push(key, f64::from_bits(run.value(index - 1)));
             }
         }
     }
@@ -87,7 +89,7 @@ impl ScanStep<'_> {
         match (bucket.run(range.clone()), self.filter) {
             (Some(run), None) => {
                 page.reserve_with(|| (expected, expected * (bucket.key_bytes() / bucket.len().max(1) + 2)));
-                page.push_run(run.keys, run.ends_and_values().map(|(end, value)| (end, f64::from_bits(value))));
+                run.append_to(page);
             }
             (Some(run), Some(filter)) => filter.append_matches(&run, page),
             (None, _) => {

@@ -6,7 +6,8 @@
 //!
 //! A tag is the eight position bits that follow the span's prefix, so tags are
 //! sorted too. Full positions are recomputed where tags tie. Which keys a
-//! bucket holds never changes; only a value can be overwritten.
+//! bucket holds never changes; only a value can be overwritten. Keys of one
+//! length, as identifiers usually are, need no ends.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
@@ -16,13 +17,13 @@ use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use crate::Member;
 use crate::member::SharedBytes;
 use crate::position::{Position, Positions, Span};
 use crate::reclaim::blocks;
 use crate::sync::Ordering::Acquire;
 use crate::sync::{AtomicU64, prefetch, prefetch_bytes};
 use crate::tuning::BUCKET_INLINE_LEN;
+use crate::{Member, Members};
 
 /// Set in the `end` of a record whose key bytes are a [`LongKey`].
 const LONG: u16 = 1 << 15;
@@ -34,6 +35,46 @@ struct Header {
     key_bytes: u16,
     depth: u8,
     has_long: bool,
+    shape: Shape,
+}
+
+/// The length that all keys of a bucket share, if they are known to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Shape(u8);
+
+impl Shape {
+    const MIXED: Shape = Shape(u8::MAX);
+    /// Of a bucket with no keys.
+    pub const ANY: Shape = Shape(u8::MAX - 1);
+
+    /// The shape once `key` has joined.
+    #[inline]
+    pub fn with(self, key: Key<'_>) -> Shape {
+        match key {
+            Key::Inline(bytes) if self == Shape::ANY || bytes.len() == self.0.into() => Shape(bytes.len() as u8),
+            _ => Shape::MIXED,
+        }
+    }
+
+    #[inline]
+    fn key_len(self) -> Option<usize> {
+        (self != Shape::MIXED).then_some(self.0.into())
+    }
+
+    #[inline]
+    fn ends(self, len: usize) -> usize {
+        if self == Shape::MIXED { len } else { 0 }
+    }
+
+    #[inline]
+    fn values_offset(self, len: usize) -> usize {
+        (ends_offset(len) + 2 * self.ends(len)).next_multiple_of(align_of::<AtomicU64>())
+    }
+
+    #[inline]
+    fn keys_offset(self, len: usize) -> usize {
+        self.values_offset(len) + size_of::<AtomicU64>() * len
+    }
 }
 
 /// A key that lives outside its bucket. The table holds one reference to it
@@ -98,14 +139,6 @@ const fn ends_offset(len: usize) -> usize {
     (size_of::<Header>() + len).next_multiple_of(2)
 }
 
-const fn values_offset(len: usize) -> usize {
-    (ends_offset(len) + 2 * len).next_multiple_of(align_of::<AtomicU64>())
-}
-
-const fn keys_offset(len: usize) -> usize {
-    values_offset(len) + size_of::<AtomicU64>() * len
-}
-
 /// A bucket that stays allocated for `'a`.
 #[derive(Clone, Copy)]
 pub struct Bucket<'a>(NonNull<Header>, PhantomData<&'a Header>);
@@ -151,24 +184,29 @@ impl<'a> Bucket<'a> {
     #[inline]
     fn ends(self) -> &'a [u16] {
         // SAFETY: as laid out by the builder.
-        unsafe { self.column(ends_offset(self.len()), self.len()) }
+        unsafe { self.column(ends_offset(self.len()), self.shape().ends(self.len())) }
     }
 
     #[inline]
     pub fn values(self) -> &'a [AtomicU64] {
         // SAFETY: as laid out by the builder.
-        unsafe { self.column(values_offset(self.len()), self.len()) }
+        unsafe { self.column(self.shape().values_offset(self.len()), self.len()) }
     }
 
     #[inline]
     fn keys(self) -> &'a [u8] {
         // SAFETY: as laid out by the builder.
-        unsafe { self.column(keys_offset(self.len()), self.key_bytes()) }
+        unsafe { self.column(self.shape().keys_offset(self.len()), self.key_bytes()) }
     }
 
     #[inline]
     pub fn len(self) -> usize {
         self.header().len.into()
+    }
+
+    #[inline]
+    pub fn shape(self) -> Shape {
+        self.header().shape
     }
 
     #[inline]
@@ -178,7 +216,7 @@ impl<'a> Bucket<'a> {
 
     #[inline]
     pub fn size(self) -> usize {
-        keys_offset(self.len()) + self.key_bytes()
+        self.shape().keys_offset(self.len()) + self.key_bytes()
     }
 
     #[inline]
@@ -194,11 +232,17 @@ impl<'a> Bucket<'a> {
     /// Where the record at `index`, which may be one past the last, starts among the keys.
     #[inline]
     fn start(self, index: usize) -> usize {
-        self.ends()[..index].last().map_or(0, |end| usize::from(end & !LONG))
+        match self.shape().key_len() {
+            Some(key_len) => index * key_len,
+            None => self.ends()[..index].last().map_or(0, |end| usize::from(end & !LONG)),
+        }
     }
 
     #[inline]
     pub fn stored_key(self, index: usize) -> Key<'a> {
+        if let Some(key_len) = self.shape().key_len() {
+            return Key::Inline(&self.keys()[index * key_len..][..key_len]);
+        }
         let end = self.ends()[index];
         let stored = &self.keys()[self.start(index)..usize::from(end & !LONG)];
         if end & LONG == 0 {
@@ -253,7 +297,8 @@ impl<'a> Bucket<'a> {
         (!self.header().has_long).then(|| Run {
             keys: &self.keys()[start..self.start(range.end)],
             start,
-            ends: &self.ends()[range.clone()],
+            key_len: self.shape().key_len(),
+            ends: self.ends().get(range.clone()).unwrap_or_default(),
             values: &self.values()[range],
         })
     }
@@ -315,39 +360,53 @@ fn read_value(value: &AtomicU64) -> u64 {
 
 /// Neighbouring records whose keys are all inline.
 pub struct Run<'a> {
+    /// End to end.
     pub keys: &'a [u8],
+    /// Either every key has this length, or `ends` has their ends, counted from `start` before `keys`.
+    key_len: Option<usize>,
     start: usize,
     ends: &'a [u16],
     values: &'a [AtomicU64],
 }
 
 impl Run<'_> {
-    /// Each record's end in `keys`, and its value.
-    #[inline]
-    pub fn ends_and_values(&self) -> impl Iterator<Item = (usize, u64)> {
-        let start = self.start;
-        self.ends.iter().zip(self.values).map(move |(&end, value)| (usize::from(end) - start, read_value(value)))
-    }
-
     #[inline]
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.values.len()
     }
 
-    /// From record `first` on, each one's start and end in `keys`, and its value.
+    /// Where a record's key ends in `keys`.
     #[inline]
-    pub fn records_from(&self, first: usize) -> impl Iterator<Item = (usize, usize, u64)> {
-        let mut start = self.ends[..first].last().map_or(0, |&end| usize::from(end) - self.start);
-        self.ends[first..].iter().zip(&self.values[first..]).map(move |(&end, value)| {
-            let end = usize::from(end) - self.start;
-            (std::mem::replace(&mut start, end), end, read_value(value))
-        })
+    pub fn end(&self, index: usize) -> usize {
+        self.key_len.map_or_else(|| usize::from(self.ends[index]) - self.start, |key_len| (index + 1) * key_len)
     }
 
-    /// How many records end at or before `offset` in `keys`.
+    #[inline]
+    pub fn value(&self, index: usize) -> u64 {
+        read_value(&self.values[index])
+    }
+
+    /// Appends the records, with their values as scores.
+    #[inline]
+    pub fn append_to(&self, list: &mut Members) {
+        let scores = self.values.iter().map(|value| f64::from_bits(read_value(value)));
+        match (self.key_len, self.start) {
+            (Some(key_len), _) => {
+                list.push_run(self.keys, (1..self.len() + 1).map(move |count| count * key_len).zip(scores))
+            }
+            (None, start) => {
+                list.push_run(self.keys, self.ends.iter().map(move |&end| usize::from(end) - start).zip(scores))
+            }
+        }
+    }
+
+    /// How many records end at or before `offset`, which lies within `keys`.
     #[inline]
     pub fn count_ending_by(&self, offset: usize) -> usize {
-        self.ends.partition_point(|&end| usize::from(end) <= self.start + offset)
+        match self.key_len {
+            Some(key_len) => offset / key_len,
+            None => self.ends.partition_point(|&end| usize::from(end) <= self.start + offset),
+        }
     }
 }
 
@@ -361,18 +420,26 @@ pub struct Builder {
 
 impl Builder {
     #[inline]
-    pub fn new(span: Span, len: usize, key_bytes: usize) -> Self {
+    pub fn new(span: Span, shape: Shape, len: usize, key_bytes: usize) -> Self {
         assert!(len.max(key_bytes) < LONG.into(), "hundreds of keys share one position");
-        let base = blocks::allocate(keys_offset(len) + key_bytes).as_ptr();
+        let base = blocks::allocate(shape.keys_offset(len) + key_bytes).as_ptr();
         let Span { first, depth } = span;
-        let header = Header { first, len: len as u16, key_bytes: key_bytes as u16, depth, has_long: false };
+        let header = Header {
+            first,
+            len: len as u16,
+            key_bytes: key_bytes as u16,
+            depth,
+            has_long: false,
+            shape: if len == 0 { Shape::ANY } else { shape },
+        };
         Builder { base, header, len: 0, key_bytes: 0 }
     }
 
     /// Claims room for records, and returns where their tags, ends, values and keys go.
     #[inline]
-    fn claim(&mut self, len: usize, key_bytes: usize) -> (*mut u8, *mut u16, *mut AtomicU64, *mut u8) {
+    fn claim(&mut self, len: usize, key_bytes: usize) -> (*mut u8, Option<*mut u16>, *mut AtomicU64, *mut u8) {
         let (total, index, key_start) = (usize::from(self.header.len), self.len, self.key_bytes);
+        let shape = self.header.shape;
         self.len += len;
         self.key_bytes += key_bytes;
         assert!(self.len <= total && self.key_bytes <= self.header.key_bytes.into());
@@ -380,15 +447,16 @@ impl Builder {
         unsafe {
             (
                 self.base.add(size_of::<Header>() + index),
-                self.base.add(ends_offset(total)).cast::<u16>().add(index),
-                self.base.add(values_offset(total)).cast::<AtomicU64>().add(index),
-                self.base.add(keys_offset(total) + key_start),
+                (shape == Shape::MIXED).then(|| self.base.add(ends_offset(total)).cast::<u16>().add(index)),
+                self.base.add(shape.values_offset(total)).cast::<AtomicU64>().add(index),
+                self.base.add(shape.keys_offset(total) + key_start),
             )
         }
     }
 
     #[inline]
     pub fn push(&mut self, record: Record<'_>) {
+        assert!(self.header.shape.with(record.key) == self.header.shape);
         let (tag_slot, end, value, key) = self.claim(1, record.key.stored_len());
         // SAFETY: `claim` made room for one record with this key.
         unsafe {
@@ -397,11 +465,11 @@ impl Builder {
             match record.key {
                 Key::Inline(bytes) => {
                     key.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-                    end.write(self.key_bytes as u16);
+                    end.inspect(|end| end.write(self.key_bytes as u16));
                 }
                 Key::Long(long) => {
                     key.cast::<LongKey>().write_unaligned(long);
-                    end.write(self.key_bytes as u16 | LONG);
+                    end.inspect(|end| end.write(self.key_bytes as u16 | LONG));
                     self.header.has_long = true;
                 }
             }
@@ -411,6 +479,7 @@ impl Builder {
     /// Copies records from a bucket of the same span.
     #[inline]
     pub fn copy(&mut self, from: Bucket<'_>, range: Range<usize>) {
+        assert!(range.is_empty() || self.header.shape == Shape::MIXED || self.header.shape == from.shape());
         let start = from.start(range.start);
         let source_keys = &from.keys()[start..from.start(range.end)];
         let shift = (self.key_bytes as u16).wrapping_sub(start as u16);
@@ -420,9 +489,19 @@ impl Builder {
         unsafe {
             tags.copy_from_nonoverlapping(from.tags()[range.clone()].as_ptr(), range.len());
             keys.copy_from_nonoverlapping(source_keys.as_ptr(), source_keys.len());
-            for (index, end) in from.ends()[range.clone()].iter().enumerate() {
-                flags |= end;
-                ends.add(index).write(end.wrapping_add(shift));
+            match (ends, from.shape().key_len()) {
+                (None, _) => {}
+                (Some(ends), None) => {
+                    for (index, end) in from.ends()[range.clone()].iter().enumerate() {
+                        flags |= end;
+                        ends.add(index).write(end.wrapping_add(shift));
+                    }
+                }
+                (Some(ends), Some(key_len)) => {
+                    for (index, source) in range.clone().enumerate() {
+                        ends.add(index).write((((source + 1) * key_len) as u16).wrapping_add(shift));
+                    }
+                }
             }
             for (index, value) in from.values()[range].iter().enumerate() {
                 values.add(index).write(AtomicU64::new(read_value(value)));

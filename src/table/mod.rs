@@ -44,7 +44,8 @@ impl Table {
     ) -> Self {
         let records: Vec<_> = sorted.map(|(position, key, value)| Record::new(position, key, value)).collect();
         let mut plan = Plan::default();
-        let root = Planner { plan: &mut plan, positions, copy_nodes: false }.subtree(span, &records);
+        let root =
+            Planner { plan: &mut plan, positions, copy_nodes: false, look_ahead: &mut drop }.subtree(span, &records);
         // The table owns what was built.
         plan.fresh.0.clear();
         Table { root: Slot::new(root.0), span, positions: positions.clone() }
@@ -94,10 +95,18 @@ impl Table {
 
     /// Prepares `edits` of distinct keys, against the table as it is now.
     pub fn plan(&self, edits: &mut [Edit<'_>]) -> Block<Plan> {
+        const EDITS_AHEAD: usize = 4;
+        const WHOLE_BUCKET: usize = 2 * LOOKUP_PREFETCH_BYTES;
         edits.sort_unstable_by_key(|edit| edit.position);
         let mut plan = Block::new(Plan::default());
+        let mut later = edits.iter().skip(1);
+        let look_ahead = &mut |count| {
+            later.by_ref().take(count).for_each(|edit| prefetch_bytes(self.descend(edit.position).0.0, WHOLE_BUCKET));
+        };
+        look_ahead(EDITS_AHEAD);
         let copy_nodes = edits.len() > LOGGED_CHANGES;
-        Planner { plan: &mut plan, positions: &self.positions, copy_nodes }.edit_root(&self.root, self.span, edits);
+        Planner { plan: &mut plan, positions: &self.positions, copy_nodes, look_ahead }
+            .edit_root(&self.root, self.span, edits);
         plan
     }
 

@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 
-use super::bucket::{Bucket, Builder, Key, Record};
+use super::bucket::{Bucket, Builder, Key, Record, Shape};
 use super::directory::{Child, Grid, Link, Slot, slots_of};
 use super::plan::{Piece, Plan, Swap};
 use crate::Member;
@@ -51,6 +51,8 @@ pub(super) struct Planner<'a> {
     pub positions: &'a Positions,
     /// Copy every node on the way, so that the plan is one swap however much it changes.
     pub copy_nodes: bool,
+    /// Called as edits are taken up, with their number, to prefetch for later ones.
+    pub look_ahead: &'a mut dyn FnMut(usize),
 }
 
 impl<'a> Planner<'a> {
@@ -141,14 +143,15 @@ impl<'a> Planner<'a> {
 
     fn edit_bucket(&mut self, bucket: Bucket<'a>, edits: &[Edit<'a>]) -> Replacement<'a> {
         bucket.prefetch();
+        (self.look_ahead)(edits.len());
         let mut splices: SmallVec<[Splice<'a>; 1]> = edits.iter().map(|edit| self.splice(bucket, edit)).collect();
         // Only edits of colliding positions can be out of order.
         splices.sort_by_key(|splice| (splice.index, splice.drops));
 
-        let (mut len, mut bytes) = (bucket.len(), bucket.key_bytes());
+        let (mut len, mut bytes, mut shape) = (bucket.len(), bucket.key_bytes(), bucket.shape());
         for splice in &splices {
             if let Some(record) = splice.puts {
-                (len, bytes) = (len + 1, bytes + record.key.stored_len());
+                (len, bytes, shape) = (len + 1, bytes + record.key.stored_len(), shape.with(record.key));
             }
             if splice.drops {
                 (len, bytes) = (len - 1, bytes - bucket.stored_key(splice.index).stored_len());
@@ -163,7 +166,7 @@ impl<'a> Planner<'a> {
             (kept, splice.puts)
         });
         if fits(len, bytes) {
-            let mut builder = Builder::new(bucket.span(), len, bytes);
+            let mut builder = Builder::new(bucket.span(), shape, len, bytes);
             for (kept, put) in kept_and_put {
                 builder.copy(bucket, kept);
                 put.into_iter().for_each(|record| builder.push(record));
@@ -203,7 +206,8 @@ impl<'a> Planner<'a> {
     /// Builds whatever `records`, sorted by position, need to cover `span`.
     pub fn subtree(&mut self, span: Span, records: &[Record<'_>]) -> Link {
         if is_one_bucket(span, records) {
-            let mut builder = Builder::new(span, records.len(), key_bytes(records));
+            let shape = records.iter().fold(Shape::ANY, |shape, record| shape.with(record.key));
+            let mut builder = Builder::new(span, shape, records.len(), key_bytes(records));
             records.iter().for_each(|&record| builder.push(record));
             return self.fresh(Link(builder.finish()));
         }
