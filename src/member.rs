@@ -71,6 +71,17 @@ fn little_endian_word(bytes: &[u8]) -> u128 {
     }
 }
 
+/// `a == b`, without a call to `memcmp` for the commonest lengths.
+#[inline]
+pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len()
+        && match a.len() {
+            8..=16 => (a.first_chunk::<8>() == b.first_chunk()) & (a.last_chunk::<8>() == b.last_chunk()),
+            4..8 => (a.first_chunk::<4>() == b.first_chunk()) & (a.last_chunk::<4>() == b.last_chunk()),
+            _ => a == b,
+        }
+}
+
 impl Member {
     pub(crate) const EMPTY: Member = Member(Repr::Inline(Inline { bytes: [0; INLINE_LEN], len: InlineLen::L0 }));
 

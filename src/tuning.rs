@@ -53,6 +53,8 @@ pub const SCAN_STEP: usize = sized(2048, 16);
 
 /// Lost races after which a multi-member write reserves its key.
 pub const OPTIMISTIC_ATTEMPTS: usize = sized(4, 1);
+/// The most spins between two attempts of a write.
+pub const MOST_BACKOFF: usize = sized(1024, 0);
 /// Spins granted to a writer to finish its own commit before others help.
 pub const PATIENCE: usize = sized(64, 0);
 

@@ -11,14 +11,23 @@ use crate::Result;
 use crate::reclaim::{self, Guard};
 use crate::set::{Meta, NewState, Pace, State, View, Write};
 use crate::sync::Ordering::SeqCst;
-use crate::sync::{RawLock, RawLockTimed, fence};
+use crate::sync::{RawLock, RawLockTimed, fence, spin_loop};
+use crate::tuning::MOST_BACKOFF;
 
 /// A writer frozen during its turn keeps the turnstile although the key is free, so nobody queues there for good.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(10);
 
 enum Attempt<R> {
-    Done { result: Result<R>, wake: Option<Arc<Waiter>>, pace: Pace, live_bytes: usize },
+    Done {
+        result: Result<R>,
+        wake: Option<Arc<Waiter>>,
+        pace: Pace,
+        live_bytes: usize,
+    },
+    /// The key changed before anything was built.
     Lost,
+    /// The commit was built, and lost its race.
+    Wasted,
     Reserved(Hold),
     NeedsTransaction,
 }
@@ -51,7 +60,7 @@ impl Engine {
         mut attempts: usize,
         mut command: impl for<'a> FnMut(&View<'a>, &mut Write<'a>) -> Result<R>,
     ) -> Option<Result<R>> {
-        let mut turn = None;
+        let (mut turn, mut backoff) = (None, MOST_BACKOFF / 8);
         while attempts > 0 {
             let attempt = self.attempt(key, &mut command, &reclaim::pin());
             drop(turn.take());
@@ -63,6 +72,12 @@ impl Engine {
                     return Some(result);
                 }
                 Attempt::Lost => attempts -= 1,
+                Attempt::Wasted => {
+                    attempts -= 1;
+                    // Letting the winner run on with the cache lines in hand beats taking turns.
+                    (0..backoff).for_each(|_| spin_loop());
+                    backoff = MOST_BACKOFF.min(2 * backoff);
+                }
                 Attempt::Reserved(hold) if hold.cell().turnstile.try_lock_for(LOOK_AGAIN_AFTER) => {
                     turn = Some(Turn { engine: self, key, hold: Some(hold) });
                 }
@@ -119,7 +134,7 @@ impl Engine {
             Some((cell, old)) => self.transition(place, cell, old, new, guard).map(|new| (cell, new)),
             None => place.create(new, guard),
         };
-        let Some((cell, new)) = published else { return Attempt::Lost };
+        let Some((cell, new)) = published else { return Attempt::Wasted };
         let pace = new.follow();
         if !view.exists() {
             // Pairs with `Cell::edit_queue`. A waiter sleeps only after seeing the key empty.

@@ -76,10 +76,10 @@ impl Change {
         isize::from(self.old.is_nan()) - isize::from(self.new.is_nan())
     }
 
-    /// The effect on the number of entries before `cut`.
+    /// Whether the old entry, and the new one, exist and lie before `cut`.
     #[inline]
-    pub fn growth_before(&self, cut: Cut<'_>) -> isize {
-        isize::from(cut.is_after(self.new, &self.member)) - isize::from(cut.is_after(self.old, &self.member))
+    pub fn precedes(&self, cut: Cut<'_>) -> [bool; 2] {
+        [cut.is_after(self.old, &self.member), cut.is_after(self.new, &self.member)]
     }
 }
 

@@ -152,6 +152,11 @@ impl Commit {
         unsafe { self.next_ptr().as_ref() }
     }
 
+    #[inline]
+    pub(super) fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
     /// The changes after this commit, up to `last` or else to the end of the log.
     #[inline]
     pub(super) fn changes_until<'a>(&'a self, last: Option<&'a Commit>) -> impl Iterator<Item = &'a Change> {

@@ -12,7 +12,7 @@ use crate::order::Tree;
 use crate::reclaim::{self, Block, Garbage};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::statistic::AtomicUsize;
-use crate::sync::{self, AtomicU64, ReadMostlyLock, ReadMostlyReadGuard, ReadMostlyWriteGuard};
+use crate::sync::{self, AtomicU64, Mutex, ReadMostlyLock, ReadMostlyReadGuard, ReadMostlyWriteGuard};
 use crate::table::Table;
 use crate::tuning::{BACKLOG_LIMIT, BACKLOG_PAUSE, CATCH_UP_STEP, PREFETCH_FROM_LEN, READ_BACKLOG};
 
@@ -25,6 +25,8 @@ pub struct Indexed {
     /// The version of `Order::applied`, for those who do not hold the lock. Relaxed: the lock publishes the tree.
     applied_version: AtomicU64,
     order: ReadMostlyLock<Order>,
+    /// Readers that are too far behind queue here. The first does the work, and the rest find it done.
+    catching_up: Mutex<()>,
 }
 
 pub(super) struct Order {
@@ -46,6 +48,16 @@ impl Order {
 pub enum Backlog {
     Short,
     None,
+}
+
+impl Backlog {
+    #[inline]
+    fn changes(self) -> usize {
+        match self {
+            Backlog::Short => READ_BACKLOG,
+            Backlog::None => 0,
+        }
+    }
 }
 
 /// Whether writers are outrunning the tree.
@@ -83,6 +95,7 @@ impl OwnedSet {
         let set = NonNull::from(Box::leak(Box::new(Indexed {
             table,
             barrier: AtomicU64::new(0),
+            catching_up: Mutex::new(()),
             id: NEXT_ID.fetch_add(1, Relaxed),
             applied_version: AtomicU64::new(meta.version),
             order: ReadMostlyLock::new(Order { tree, applied: ptr::null_mut() }),
@@ -148,20 +161,25 @@ impl Indexed {
     /// Locks the tree, at most `allowed` behind `target`. It may be ahead.
     #[inline]
     pub(super) fn read_order(&self, target: &Commit, allowed: Backlog) -> ReadMostlyReadGuard<'_, Order> {
-        match (self.backlog(target), allowed) {
-            (0, _) => {}
-            (backlog, Backlog::Short) if backlog <= READ_BACKLOG => {
+        match self.backlog(target) {
+            0 => {}
+            backlog if backlog <= allowed.changes() => {
                 // Once writes stop, readers should not correct for the last few forever.
                 if sync::now_and_then() {
                     self.try_advance(target);
                 }
             }
-            _ => return self.catch_up(target),
+            _ => return self.catch_up(target, allowed),
         }
         self.order.read()
     }
 
-    fn catch_up(&self, target: &Commit) -> ReadMostlyReadGuard<'_, Order> {
+    fn catch_up(&self, target: &Commit, allowed: Backlog) -> ReadMostlyReadGuard<'_, Order> {
+        let turn = self.catching_up.lock();
+        if self.backlog(target) <= allowed.changes() {
+            drop(turn);
+            return self.order.read();
+        }
         let mut order = self.order.write();
         while !self.advance(&mut order, target, false) {
             ReadMostlyWriteGuard::bump(&mut order);

@@ -37,7 +37,11 @@ impl<'a> Pending<'a> {
     #[inline]
     fn for_each(self, mut visit: impl FnMut(&'a Change)) {
         if let Some((applied, last)) = self.logged {
-            applied.changes_until(Some(last)).for_each(&mut visit);
+            let mut commit = applied;
+            while !std::ptr::eq(commit, last) {
+                commit = commit.next().expect("`last` is later in the log");
+                commit.changes().iter().for_each(&mut visit);
+            }
         }
         self.staged.iter().for_each(visit);
     }
@@ -77,7 +81,8 @@ impl<'a> Ordered<'a> {
             Ordered::Tree(tree, pending) => {
                 let mut correction = 0;
                 pending.for_each(|change| {
-                    correction += change.growth_before(cut);
+                    let [old, new] = change.precedes(cut);
+                    correction += isize::from(new) - isize::from(old);
                     if cut.side == Side::BeforeExisting && change.after() == Some(cut.score) {
                         // The entry may not have reached the tree.
                         cut.side = Side::Before;
@@ -140,34 +145,56 @@ fn window<'a>(tree: &'a Tree, pending: Pending<'a>, ranks: Range<usize>) -> Wind
     if pending.most() == 0 { Window::InTree(ranks) } else { corrected_window(tree, pending, ranks) }
 }
 
+/// How the pending changes fall around some of the tree's ranks.
+struct Survey<'a> {
+    growth_below: isize,
+    /// Each entry that a change adds (1) or removes (-1) among those ranks.
+    inside: Vec<(&'a Member, f64, isize)>,
+}
+
+impl<'a> Survey<'a> {
+    #[inline]
+    fn of(tree: &'a Tree, pending: Pending<'a>, around: Range<usize>) -> Self {
+        let cut_at = |rank| {
+            let (member, score) = tree.get(rank);
+            Cut::before(score, member)
+        };
+        let low = (around.start > 0).then(|| cut_at(around.start));
+        let high = (around.end < tree.len()).then(|| cut_at(around.end));
+        let mut survey = Survey { growth_below: 0, inside: Vec::new() };
+        pending.for_each(|change| {
+            let below = low.map_or([false; 2], |low| change.precedes(low));
+            let within = high.map_or([true; 2], |high| change.precedes(high));
+            survey.growth_below += isize::from(below[1]) - isize::from(below[0]);
+            for (side, score, growth) in [(0, change.before(), -1), (1, change.after(), 1)] {
+                if within[side] & !below[side] & score.is_some() {
+                    survey.inside.extend(score.map(|score| (&change.member, score, growth)));
+                }
+            }
+        });
+        survey
+    }
+}
+
 fn corrected_window<'a>(tree: &'a Tree, pending: Pending<'a>, ranks: Range<usize>) -> Window<'a> {
+    // Most reads are of one end of the set, which most changes leave alone.
+    let from_top = ranks.end == pending.len;
+    if (from_top || ranks.start == 0) && ranks.len() <= tree.len() {
+        let end = if from_top { tree.len() - ranks.len()..tree.len() } else { ranks.clone() };
+        if Survey::of(tree, pending, end.clone()).inside.is_empty() {
+            return Window::InTree(end);
+        }
+    }
+
     // Each pending change moves a rank by one at most, so the entries lie within this margin.
     let around = ranks.start.saturating_sub(pending.most())..tree.len().min(ranks.end + pending.most());
-    let cut_at = |rank| {
-        let (member, score) = tree.get(rank);
-        Cut::before(score, member)
-    };
-    let low = (around.start > 0).then(|| cut_at(around.start.min(tree.len() - 1)));
-    let high = (around.end < tree.len()).then(|| cut_at(around.end));
-
-    let mut growth_below = 0;
-    let mut inside = Vec::new();
-    pending.for_each(|change| {
-        for (score, growth) in [(change.before(), -1), (change.after(), 1)] {
-            let Some(score) = score else { continue };
-            let below = low.is_some_and(|low| low.is_after(score, &change.member));
-            growth_below += if below { growth } else { 0 };
-            if !below && high.is_none_or(|high| high.is_after(score, &change.member)) {
-                inside.push((&change.member, score, growth));
-            }
-        }
-    });
+    let Survey { growth_below, mut inside } = Survey::of(tree, pending, around.clone());
     let skip = (ranks.start - around.start).strict_sub_signed(growth_below);
     if inside.is_empty() {
         return Window::InTree(around.start + skip..around.start + skip + ranks.len());
     }
 
-    inside.extend(tree.iter(around).map(|(member, score)| (member, score, 1)));
+    inside.splice(..0, tree.iter(around).map(|(member, score)| (member, score, 1)));
     inside.sort_by(|a, b| a.1.total_cmp(&b.1).then_with(|| a.0.cmp(b.0)));
     let histories = inside.chunk_by(|a, b| a.1 == b.1 && a.0 == b.0);
     let present = histories.filter(|history| history.iter().map(|&(_, _, growth)| growth).sum::<isize>() > 0);

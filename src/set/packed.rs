@@ -15,7 +15,8 @@ use smallvec::SmallVec;
 use super::Meta;
 use super::shared_block::SharedBlock;
 use crate::Members;
-use crate::order::{Change, Cut, Entry};
+use crate::member::same_bytes;
+use crate::order::{Change, Cut, Entry, Side, SortKey};
 
 const TAGGED_FROM: usize = 17;
 
@@ -179,19 +180,22 @@ impl<'a> PackedView<'a> {
     #[inline]
     pub fn rank(&self, member: &[u8]) -> Option<usize> {
         if self.tags.is_empty() {
-            // Members tend to share prefixes, so their last bytes tell them apart best.
-            self.iter().position(|(other, _)| other.last() == member.last() && other == member)
+            self.iter().position(|(other, _)| same_bytes(other, member))
         } else {
-            memchr::memchr_iter(tag(member), self.tags).find(|&rank| self.member(rank) == member)
+            memchr::memchr_iter(tag(member), self.tags).find(|&rank| same_bytes(self.member(rank), member))
         }
     }
 
     #[inline]
     pub fn count_before(&self, cut: Cut<'_>) -> usize {
-        let mut low = self.scores.partition_point(|&score| f64::from_ne_bytes(score) < cut.score);
-        let tied = |score: &[u8; 8]| f64::from_ne_bytes(*score) == cut.score;
-        let mut high =
-            if self.scores.get(low).is_some_and(tied) { low + self.scores[low..].partition_point(tied) } else { low };
+        let key = SortKey::of(cut.score);
+        let below = self.scores.partition_point(|&score| SortKey::of(f64::from_ne_bytes(score)) < key);
+        let rival = self.scores.get(below + usize::from(cut.side == Side::BeforeExisting));
+        if rival == Some(&cut.score.to_ne_bytes()) { self.break_tie(below, cut) } else { below }
+    }
+
+    fn break_tie(&self, mut low: usize, cut: Cut<'_>) -> usize {
+        let mut high = low + self.scores[low..].partition_point(|&score| score == cut.score.to_ne_bytes());
         while low < high {
             let middle = low.midpoint(high);
             if cut.is_after_tie(self.member(middle).cmp(cut.member)) { low = middle + 1 } else { high = middle }
@@ -199,31 +203,46 @@ impl<'a> PackedView<'a> {
         low
     }
 
+    /// Takes the first `count` entries off the front.
+    #[inline]
+    fn take(&mut self, count: usize) -> Self {
+        let front = |column: &mut &'a [u8], len| column.split_off(..len).unwrap_or_default();
+        let lens = front(&mut self.lens, count);
+        let scores = self.scores.split_off(..count).unwrap_or_default();
+        PackedView { lens, tags: front(&mut self.tags, count), scores, bytes: front(&mut self.bytes, total(lens)) }
+    }
+
     /// The set after `changes` to distinct members, which keep it within the limits.
     pub fn apply(&self, meta: Meta, changes: &[Change]) -> Packed {
-        // At a rank, insertions come before the removal of the entry there.
+        // A rank, and what to insert there or else that the entry there goes.
         let mut edits = SmallVec::<[(usize, Option<(f64, &[u8])>); 4]>::new();
         for change in changes {
-            let rank = |score| self.count_before(Cut::before(score, &change.member));
-            edits.extend(change.before().map(|score| (rank(score), None)));
-            edits.extend(change.after().map(|score| (rank(score), Some((score, &*change.member)))));
+            if let Some(score) = change.before() {
+                edits.push((self.count_before(Cut::before(score, &change.member).on(Side::BeforeExisting)), None));
+            }
+            if let Some(score) = change.after() {
+                edits.push((self.count_before(Cut::before(score, &change.member)), Some((score, &change.member))));
+            }
         }
-        edits.sort_unstable_by(|a, b| {
-            let key = |&(rank, new): &(usize, Option<(f64, &'_ [u8])>)| (rank, new.is_none());
-            key(a).cmp(&key(b)).then_with(|| a.1.partial_cmp(&b.1).expect("scores are not NaN"))
+        edits.sort_unstable_by(|(a_rank, a), (b_rank, b)| {
+            let insertions_first = (a_rank, a.is_none()).cmp(&(b_rank, b.is_none()));
+            insertions_first.then_with(|| a.partial_cmp(b).expect("scores are not NaN"))
         });
 
         let mut parts = SmallVec::<[Part<'_>; 5]>::new();
-        let mut next = 0;
-        for (rank, new) in edits {
-            if next < rank {
-                parts.push(Part::Kept(self.slice(next..rank)));
+        let mut rest = *self;
+        for &(rank, new) in &edits {
+            let kept = rank - (self.len() - rest.len());
+            if kept > 0 {
+                parts.push(Part::Kept(rest.take(kept)));
             }
-            parts.extend(new.map(|(score, member)| Part::New(member, score)));
-            next = rank + usize::from(new.is_none());
+            match new {
+                Some((score, member)) => parts.push(Part::New(member, score)),
+                None => _ = rest.take(1),
+            }
         }
-        if next < self.len() {
-            parts.push(Part::Kept(self.slice(next..self.len())));
+        if rest.len() > 0 {
+            parts.push(Part::Kept(rest));
         }
         Packed::assemble(meta, &parts)
     }

@@ -17,6 +17,8 @@ use crate::sync::{AtomicU64, prefetch_bytes};
 /// Set in the pointer to a commit. The next bit up is left to the keyspace.
 const COMMIT_TAG: usize = 1;
 
+const TYPICAL_PACKED_BYTES: usize = 256;
+
 /// A state that a key has, or had, and that stays allocated for `'a`. A commit here is settled.
 #[derive(Clone, Copy)]
 pub struct State<'a>(*mut (), PhantomData<&'a Commit>);
@@ -33,9 +35,10 @@ impl<'a> State<'a> {
     /// `raw` came from [`NewState::as_raw`], has taken effect, and was read under `guard`.
     #[inline]
     pub unsafe fn load(raw: *mut (), guard: &'a Guard) -> Self {
+        let is_commit = raw.addr() & COMMIT_TAG != 0;
         // A state spans several cache lines, which then miss together.
-        prefetch_bytes(raw, size_of::<Commit>());
-        if raw.addr() & COMMIT_TAG != 0 {
+        prefetch_bytes(raw, if is_commit { size_of::<Commit>() } else { TYPICAL_PACKED_BYTES });
+        if is_commit {
             // SAFETY: the caller's promise.
             unsafe { Commit::settle(raw.byte_sub(COMMIT_TAG).cast(), guard) };
         }

@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use crate::member::SharedBytes;
+use crate::member::{SharedBytes, same_bytes};
 use crate::position::{Position, Positions, Span};
 use crate::reclaim::blocks;
 use crate::sync::Ordering::Acquire;
@@ -315,7 +315,7 @@ impl<'a> Bucket<'a> {
     pub fn find(self, position: Position, key: &[u8]) -> Option<usize> {
         let (first, mut tied) = self.tied_with(position);
         prefetch(self.values().as_ptr().wrapping_add(first));
-        tied.find(|&index| self.key(index) == key)
+        tied.find(|&index| same_bytes(self.key(index), key))
     }
 
     /// Fetches what [`Bucket::find`] reads beyond the tags and ends.
