@@ -193,7 +193,7 @@ const CONNECTION: &[Command] = &[
         row("client|list", -2, ADMIN, NO_KEY, plain!(clients::list), "Describes all connections."),
         row("client|kill", -3, ADMIN, NO_KEY, plain!(clients::kill), "Closes connections."),
         row("client|unblock", -3, ADMIN, NO_KEY, plain!(clients::unblock), "Ends another client's blocking pop."),
-        row("client|reply", 3, Flags::NO_MULTI, NO_KEY, plain!(clients::reply), "Turns replies ON or OFF, or SKIPs one."),
+        row("client|reply", 3, Flags::NO_MULTI, NO_KEY, plain!(clients::reply), "Turns replies on or off."),
         row("client|no-evict", 3, ADMIN, NO_KEY, plain!(clients::no_op_switch), "Does nothing: no client is evicted."),
         row("client|no-touch", 3, NONE, NO_KEY, plain!(clients::no_op_switch), "Does nothing: no access is recorded."),
         help("client|help"),

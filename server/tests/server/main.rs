@@ -1,0 +1,12 @@
+//! Tests of the real binary over loopback, and of its parser.
+
+mod blocking;
+mod commands;
+mod fairness;
+mod harness;
+mod limits;
+mod parser;
+mod parser_laws;
+mod persistence;
+mod security;
+mod transactions;
