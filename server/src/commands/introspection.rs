@@ -123,12 +123,25 @@ fn document(out: &mut Reply, entries: &[Entry]) {
     for &(group, command) in entries {
         let subcommands: Vec<_> = command.subcommands().iter().map(|subcommand| (group, subcommand)).collect();
         out.bulk(command.name);
-        out.map(2 + usize::from(!subcommands.is_empty()));
+        out.map(3 + usize::from(!subcommands.is_empty()));
         ["summary", command.summary, "group", group.name].iter().for_each(|text| out.bulk(text));
+        out.bulk("arguments");
+        document_arguments(out, command.syntax);
         if !subcommands.is_empty() {
             out.bulk("subcommands");
             document(out, &subcommands);
         }
+    }
+}
+
+/// Enough for the hints of `redis-cli`: each fixed argument, then all the rest as one.
+fn document_arguments(out: &mut Reply, syntax: &str) {
+    let (fixed, rest) = syntax.split_at(syntax.find('[').unwrap_or(syntax.len()));
+    let arguments: Vec<_> = fixed.split(' ').chain([rest]).filter(|argument| !argument.is_empty()).collect();
+    out.array(arguments.len());
+    for argument in arguments {
+        out.map(3);
+        ["name", argument, "type", "string", "display_text", argument].iter().for_each(|text| out.bulk(text));
     }
 }
 
@@ -187,7 +200,7 @@ pub fn help(call: &mut Call<'_>) -> Outcome {
     call.out.array(1 + subcommands.len() * 2);
     call.out.status(&format!("{} <subcommand> [<argument> ...]. Subcommands are:", call.name().to_uppercase()));
     for subcommand in subcommands {
-        call.out.status(&subcommand.own_name().to_uppercase());
+        call.out.status(format!("{} {}", subcommand.own_name().to_uppercase(), subcommand.syntax).trim_end());
         call.out.status(&format!("    {}", subcommand.summary));
     }
     Ok(())

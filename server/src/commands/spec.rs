@@ -18,6 +18,8 @@ pub(crate) struct Command {
     pub key_positions: Keys,
     pub action: Action,
     pub summary: &'static str,
+    /// The arguments, for people to read.
+    pub syntax: &'static str,
 }
 
 pub(crate) enum Action {
@@ -74,6 +76,10 @@ pub(crate) enum Keys {
 }
 
 impl Command {
+    pub const fn takes(self, syntax: &'static str) -> Self {
+        Self { syntax, ..self }
+    }
+
     /// Whether it has any of `flags`.
     #[inline]
     pub fn has(&self, flags: Flags) -> bool {

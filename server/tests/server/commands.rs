@@ -107,6 +107,7 @@ fn command_reports_key_positions() {
     let mut client = server.connect();
     client.expect("COMMAND GETKEYS ZUNIONSTORE d 2 a b WEIGHTS 1 2; COMMAND GETKEYS BZPOPMIN a b 0 => [d a b]; [a b]");
     assert!(client.ask("COMMAND INFO zadd").starts_with("[[zadd :-4 [+write +denyoom +fast] :1 :1 :1 "));
+    assert!(client.ask("COMMAND DOCS zscore").contains("[name member type string display_text member]"));
     assert_eq!(client.ask("COMMAND LIST FILTERBY ACLCAT sortedset").split(' ').count(), 35);
 }
 
