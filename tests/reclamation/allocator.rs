@@ -15,7 +15,8 @@ static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    static FREES: Cell<usize> = const { Cell::new(0) };
+    static ALLOCATED: Cell<usize> = const { Cell::new(0) };
+static FREES: Cell<usize> = const { Cell::new(0) };
 }
 
 // SAFETY: every request goes unchanged to `System`, and the counters never allocate.
@@ -25,6 +26,7 @@ unsafe impl GlobalAlloc for Counting {
         if live > PEAK.load(Relaxed) {
             PEAK.fetch_max(live, Relaxed);
         }
+        ALLOCATED.set(ALLOCATED.get() + layout.size());
         // SAFETY: the caller's contract is the same as `System`'s.
         unsafe { System.alloc(layout) }
     }
@@ -53,4 +55,11 @@ pub fn frees_during(work: impl FnOnce()) -> usize {
     let before = FREES.get();
     work();
     FREES.get() - before
+}
+
+/// How many bytes this thread allocated in `work`: its copying, measured without a clock.
+pub fn bytes_allocated_during(work: impl FnOnce()) -> usize {
+    let before = ALLOCATED.get();
+    work();
+    ALLOCATED.get() - before
 }

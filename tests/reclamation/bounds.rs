@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use zstore::{Cursor, ScanOptions, Store};
 
+use crate::allocator::bytes_allocated_during;
 use crate::support::threads::{in_parallel, scaled};
 use crate::{KIB, Meter, metered, player, players};
 
@@ -134,5 +135,27 @@ fn memory_usage_is_near_what_the_allocator_counts() {
             let counted = meter.settled() - before;
             assert!((counted / 2..counted * 2).contains(&reported), "{reported} reported, {counted} counted");
         }
+    });
+}
+
+/// Survivors crowd into an ever narrower range of positions, where buckets must go on splitting.
+#[test]
+#[cfg_attr(zstore_tiny, ignore = "the survivors would soon share the last of the tiny build's positions")]
+fn draining_from_the_start_while_refilling_does_not_get_dearer() {
+    metered(|meter| {
+        let (store, live) = loaded(meter, 2000);
+        let mut fresh = (2000..).map(player);
+        let mut cost_of = |rounds| {
+            bytes_allocated_during(|| {
+                for _ in 0..rounds {
+                    for (member, _) in store.zscan("k", Cursor::START, &ScanOptions::new()).iter() {
+                        assert!(store.zrem("k", member) && store.zadd("k", fresh.next().unwrap(), 0.0).unwrap());
+                    }
+                }
+            }) / rounds
+        };
+        let (early, _, late) = (cost_of(200), cost_of(50_000), cost_of(2000));
+        assert!(late < 3 * early, "a round allocated {early} bytes at first, and {late} later");
+        meter.assert_falls_to(3 * live, zstore::reclaim);
     });
 }

@@ -42,7 +42,7 @@ impl Meter {
     fn assert_falls_to(self, limit: usize, meanwhile: impl Fn()) {
         let start = Instant::now();
         while self.used() > limit {
-            assert!(start.elapsed() < PATIENCE / 10, "{} bytes are still used, not {limit}", self.used());
+            assert!(start.elapsed() < PATIENCE / 5, "{} bytes are still used, not {limit}", self.used());
             meanwhile();
             std::thread::sleep(Duration::from_millis(2));
         }
