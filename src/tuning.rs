@@ -25,7 +25,7 @@ pub const LOOKUP_PREFETCH_BYTES: usize = 704;
 pub const BUCKET_INLINE_LEN: usize = 64;
 
 /// Keys in a node of the order tree. A multiple of `NODE_GROUP`.
-pub const NODE_KEYS: usize = sized(64, 6);
+pub const NODE_KEYS: usize = sized(48, 6);
 /// A node is searched in two steps: for the group, then within it.
 pub const NODE_GROUP: usize = sized(8, 2);
 /// A full node passes keys to one this many places away rather than split.
