@@ -1,14 +1,17 @@
 //! Owned member bytes.
+#![allow(unsafe_code)]
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
+use std::ptr;
 
 pub(crate) type SharedBytes = triomphe::ThinArc<(), u8>;
 
-pub(crate) const INLINE_LEN: usize = 15;
+const INLINE_LEN: usize = 15;
 
 /// An owned byte string that is cheap to clone. Up to 15 bytes need no allocation.
 ///
@@ -16,46 +19,45 @@ pub(crate) const INLINE_LEN: usize = 15;
 /// let member = zstore::Member::from(&b"John"[..]);
 /// assert_eq!(&*member, b"John");
 /// ```
-#[derive(Clone)]
 pub struct Member(Repr);
 
-#[derive(Clone)]
-enum Repr {
-    Inline(Inline),
-    Shared(SharedBytes),
-}
-
-/// Zero-padded bytes and then their length, which is also their sort order.
-#[derive(Clone, Copy)]
+/// The last byte tells which field is in use. An enum would say the same safely,
+/// but is moved in odd pieces, which stalls the loads that follow.
 #[repr(C)]
-struct Inline {
-    bytes: [u8; INLINE_LEN],
-    len: InlineLen,
+union Repr {
+    /// Zero-padded bytes and then their length, which is also their sort order.
+    inline: [u8; 16],
+    shared: ManuallyDrop<Shared>,
 }
 
-/// As an enum, the length leaves spare values for the tag of `Repr`.
-#[derive(Clone, Copy)]
-#[repr(u8)]
-#[rustfmt::skip]
-enum InlineLen { L0, L1, L2, L3, L4, L5, L6, L7, L8, L9, L10, L11, L12, L13, L14, L15 }
+#[derive(Clone)]
+#[repr(C)]
+struct Shared {
+    bytes: SharedBytes,
+    /// All [`SHARED`].
+    tag: [u8; 16 - size_of::<SharedBytes>()],
+}
 
-const _: () = assert!(size_of::<Member>() == 16 || size_of::<usize>() < 8);
+const SHARED: u8 = u8::MAX;
 
-impl Inline {
-    #[inline]
-    fn new(bytes: &[u8]) -> Option<Self> {
-        use InlineLen::*;
-        let len = *[L0, L1, L2, L3, L4, L5, L6, L7, L8, L9, L10, L11, L12, L13, L14, L15].get(bytes.len())?;
-        let [padded @ .., _] = little_endian_word(bytes).to_le_bytes();
-        Some(Inline { bytes: padded, len })
-    }
+enum Form<'a> {
+    Inline(&'a [u8; 16]),
+    Shared(&'a Shared),
+}
 
-    #[inline]
-    fn sort_word(&self) -> u128 {
-        let mut word = [self.len as u8; 16];
-        word[..INLINE_LEN].copy_from_slice(&self.bytes);
-        u128::from_be_bytes(word)
-    }
+#[inline]
+fn inline(bytes: &[u8]) -> Option<[u8; 16]> {
+    (bytes.len() <= INLINE_LEN).then(|| (little_endian_word(bytes) | (bytes.len() as u128) << 120).to_le_bytes())
+}
+
+#[inline]
+fn inline_len(inline: &[u8; 16]) -> usize {
+    usize::from(inline[INLINE_LEN]) % 16
+}
+
+#[inline]
+fn sort_word(inline: &[u8; 16]) -> u128 {
+    u128::from_be_bytes(*inline)
 }
 
 /// Up to 16 bytes, zero-padded. Overlapping loads avoid a call to `memcpy`.
@@ -83,36 +85,47 @@ pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 }
 
 impl Member {
-    pub(crate) const EMPTY: Member = Member(Repr::Inline(Inline { bytes: [0; INLINE_LEN], len: InlineLen::L0 }));
+    pub(crate) const EMPTY: Member = Member(Repr { inline: [0; 16] });
+
+    #[inline]
+    fn form(&self) -> Form<'_> {
+        // SAFETY: both fields initialise the last byte, and it says which one is in use.
+        unsafe {
+            match ptr::from_ref(&self.0).cast::<u8>().add(INLINE_LEN).read() {
+                SHARED => Form::Shared(&self.0.shared),
+                _ => Form::Inline(&self.0.inline),
+            }
+        }
+    }
 
     /// The allocation behind a member too long to be inline.
     #[inline]
     pub(crate) fn shared(&self) -> Option<&SharedBytes> {
-        match &self.0 {
-            Repr::Inline(_) => None,
-            Repr::Shared(bytes) => Some(bytes),
+        match self.form() {
+            Form::Inline(_) => None,
+            Form::Shared(shared) => Some(&shared.bytes),
         }
     }
 
     /// Appends the bytes. Copying an inline member's padding too is faster than a `memcpy` call.
     #[inline]
     pub(crate) fn append_to(&self, buffer: &mut Vec<u8>) {
-        match &self.0 {
-            Repr::Inline(inline) => {
-                let end = buffer.len() + inline.len as usize;
-                buffer.extend_from_slice(&inline.bytes);
+        match self.form() {
+            Form::Inline(inline) => {
+                let end = buffer.len() + inline_len(inline);
+                buffer.extend_from_slice(inline);
                 buffer.truncate(end);
             }
-            Repr::Shared(bytes) => buffer.extend_from_slice(&bytes.slice),
+            Form::Shared(shared) => buffer.extend_from_slice(&shared.bytes.slice),
         }
     }
 
     /// Prepares `bytes` for comparison with many members.
     #[inline]
     pub(crate) fn comparer(bytes: &[u8]) -> impl Fn(&Member) -> Ordering {
-        let word = Inline::new(bytes).map(|inline| inline.sort_word());
-        move |member| match (&member.0, word) {
-            (Repr::Inline(inline), Some(word)) => inline.sort_word().cmp(&word),
+        let word = inline(bytes).as_ref().map(sort_word);
+        move |member| match (member.form(), word) {
+            (Form::Inline(inline), Some(word)) => sort_word(inline).cmp(&word),
             _ => (**member).cmp(bytes),
         }
     }
@@ -121,10 +134,33 @@ impl Member {
 impl From<&[u8]> for Member {
     #[inline]
     fn from(bytes: &[u8]) -> Self {
-        Member(match Inline::new(bytes) {
-            Some(inline) => Repr::Inline(inline),
-            None => Repr::Shared(SharedBytes::from_header_and_slice((), bytes)),
+        Member(match inline(bytes) {
+            Some(inline) => Repr { inline },
+            None => {
+                let bytes = SharedBytes::from_header_and_slice((), bytes);
+                Repr { shared: ManuallyDrop::new(Shared { bytes, tag: [SHARED; _] }) }
+            }
         })
+    }
+}
+
+impl Clone for Member {
+    #[inline]
+    fn clone(&self) -> Self {
+        Member(match self.form() {
+            Form::Inline(&inline) => Repr { inline },
+            Form::Shared(shared) => Repr { shared: ManuallyDrop::new(shared.clone()) },
+        })
+    }
+}
+
+impl Drop for Member {
+    #[inline]
+    fn drop(&mut self) {
+        if self.shared().is_some() {
+            // SAFETY: that field is in use, and is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.0.shared) }
+        }
     }
 }
 
@@ -133,9 +169,9 @@ impl Deref for Member {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match &self.0 {
-            Repr::Inline(inline) => &inline.bytes[..inline.len as usize],
-            Repr::Shared(bytes) => &bytes.slice,
+        match self.form() {
+            Form::Inline(inline) => &inline[..inline_len(inline)],
+            Form::Shared(shared) => &shared.bytes.slice,
         }
     }
 }
@@ -157,8 +193,8 @@ impl Borrow<[u8]> for Member {
 impl Ord for Member {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        match (&self.0, &other.0) {
-            (Repr::Inline(left), Repr::Inline(right)) => left.sort_word().cmp(&right.sort_word()),
+        match (self.form(), other.form()) {
+            (Form::Inline(left), Form::Inline(right)) => sort_word(left).cmp(&sort_word(right)),
             _ => (**self).cmp(other),
         }
     }

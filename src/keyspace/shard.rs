@@ -78,7 +78,7 @@ impl Shard {
     fn new(generation: u64, span: Span, positions: &Positions) -> Self {
         Shard {
             head: AtomicPtr::new(Block::new(Installation::done()).into_raw()),
-            table: Table::new(span, positions, std::iter::empty()),
+            table: Table::new(span, positions, 0, std::iter::empty()),
             generation,
             span,
             live: AtomicIsize::new(0),

@@ -1,5 +1,7 @@
 //! Chooses a set's form, and builds either form whole, bottom-up.
 
+use std::ops::Range;
+
 use hashbrown::HashSet;
 
 use super::indexed::OwnedSet;
@@ -24,11 +26,8 @@ pub struct Forms<'a> {
     pub positions: &'a Positions,
 }
 
-/// An entry with its place in the table.
-struct Placed {
-    position: Position,
-    entry: Entry,
-}
+/// Entries of distinct members, sorted by position, in groups.
+pub type Placed = Vec<Vec<(Position, Entry)>>;
 
 impl Forms<'_> {
     fn admits(self, len: usize, mut members: impl Iterator<Item = usize>) -> bool {
@@ -36,53 +35,87 @@ impl Forms<'_> {
     }
 
     /// A set of distinct `entries` in any order.
-    pub fn build(self, meta: Meta, mut entries: Vec<Entry>, workers: Workers) -> Content {
-        workers.sort(&mut entries, Entry::order);
-        if self.admits(entries.len(), entries.iter().map(|entry| entry.member.len())) {
-            return Content::Packed(Packed::from_sorted(meta, &entries));
-        }
-        let placed = self.place(&entries, workers);
-        self.index(meta, placed, entries, workers)
+    pub fn build(self, meta: Meta, entries: Vec<Entry>, workers: Workers) -> Content {
+        self.pack(meta, entries).unwrap_or_else(|entries| {
+            let placed = self.place(entries.len(), |range| entries[range].iter().cloned(), workers);
+            self.index(meta, &placed, || entries, workers)
+        })
     }
 
-    fn place(self, entries: &[Entry], workers: Workers) -> Vec<Placed> {
-        let place = |index: usize| {
-            let entry = entries[index].clone();
-            Placed { position: self.positions.of(&entry.member), entry }
+    pub fn build_placed(self, meta: Meta, placed: &Placed, workers: Workers) -> Content {
+        let len = placed.iter().map(Vec::len).sum();
+        let entries = || {
+            let mut entries = Vec::with_capacity(len);
+            placed.iter().for_each(|group| entries.extend(group.iter().map(|(_, entry)| entry.clone())));
+            entries
         };
-        let mut placed = workers.generate(entries.len(), place);
-        workers.sort(&mut placed, |a, b| a.position.cmp(&b.position));
-        placed
+        if len <= self.limits.members {
+            self.build(meta, entries(), workers)
+        } else {
+            self.index(meta, placed, entries, workers)
+        }
     }
 
-    fn table(self, placed: &[Placed]) -> Table {
-        let records = placed.iter().map(|Placed { position, entry }| (*position, &entry.member, entry.score.to_bits()));
-        Table::new(Span::ALL, self.positions, records)
+    fn pack(self, meta: Meta, mut entries: Vec<Entry>) -> Result<Content, Vec<Entry>> {
+        if !self.admits(entries.len(), entries.iter().map(|entry| entry.member.len())) {
+            return Err(entries);
+        }
+        entries.sort_unstable_by(Entry::order);
+        Ok(Content::Packed(Packed::from_sorted(meta, &entries)))
     }
 
-    fn index(self, meta: Meta, placed: Vec<Placed>, sorted: Vec<Entry>, workers: Workers) -> Content {
-        let (table, tree) = workers.join(move || self.table(&placed), || Tree::from_sorted(sorted.into_iter()));
+    /// `entries` gives any range of `len` entries.
+    fn place<I: Iterator<Item = Entry>>(
+        self,
+        len: usize,
+        entries: impl Fn(Range<usize>) -> I + Sync,
+        workers: Workers,
+    ) -> Placed {
+        let produce = |range| entries(range).map(|entry| (self.positions.of(&entry.member), entry));
+        workers.group_by_position(len, produce, |mut group| {
+            group.sort_unstable_by_key(|&(position, _)| position);
+            group
+        })
+    }
+
+    fn table(self, placed: &Placed) -> Table {
+        let records =
+            placed.iter().flatten().map(|(position, entry)| (*position, &entry.member, entry.score.to_bits()));
+        Table::new(Span::ALL, self.positions, placed.iter().map(Vec::len).sum(), records)
+    }
+
+    fn index(
+        self,
+        meta: Meta,
+        placed: &Placed,
+        entries: impl FnOnce() -> Vec<Entry> + Send,
+        workers: Workers,
+    ) -> Content {
+        let tree = || {
+            let mut entries = entries();
+            workers.sort(&mut entries, &Entry::order);
+            Tree::from_sorted(entries.into_iter())
+        };
+        let (tree, table) = workers.join(tree, || self.table(placed));
         Content::Indexed(OwnedSet::new(meta, table, tree))
     }
 
     /// A set of `members`, which have valid scores. Of a repeated member, the last score counts.
     pub fn load(self, members: &Members) -> Content {
+        let entry = |(member, score): (&[u8], f64)| Entry { score: score + 0.0, member: Member::from(member) };
         parallel::run(members.len(), |workers| {
-            let entry = |index| {
-                let (member, score) = members.get(index).expect("the index is in range");
-                Entry { score: score + 0.0, member: Member::from(member) }
-            };
-            let mut entries = workers.generate(members.len(), entry);
-            let placed = self.place(&entries, workers);
-            let collides = |pair: &[Placed]| pair[0].position == pair[1].position;
-            if placed.windows(2).any(collides) {
-                let mut seen = HashSet::new();
-                entries.reverse();
-                entries.retain(|entry| seen.insert(entry.member.clone()));
-            } else if entries.len() > self.limits.members {
-                workers.sort(&mut entries, Entry::order);
-                return self.index(Meta::INITIAL, placed, entries, workers);
+            let mut entries: Vec<_> = members.iter().map(entry).collect();
+            if entries.len() > self.limits.members {
+                let placed = self.place(entries.len(), |range| entries[range].iter().cloned(), workers);
+                let collide = |pair: &[(Position, Entry)]| pair[0].0 == pair[1].0;
+                if !placed.iter().any(|group| group.windows(2).any(collide)) {
+                    return self.index(Meta::INITIAL, &placed, || entries, workers);
+                }
             }
+            let mut seen = HashSet::with_capacity(entries.len());
+            let is_last: Vec<_> = members.iter().rev().map(|(member, _)| seen.insert(member)).collect();
+            let mut is_last = is_last.into_iter().rev();
+            entries.retain(|_| is_last.next() == Some(true));
             self.build(Meta::INITIAL, entries, workers)
         })
     }
@@ -92,8 +125,8 @@ impl Forms<'_> {
         let Some(tree) = source.tree() else {
             return Content::Packed(source.packed().cloned().unwrap_or_else(|| Packed::empty(Meta::INITIAL)));
         };
-        let entries = tree.iter(0..tree.len()).map(|(member, score)| Entry { score, member: member.clone() });
-        let table = parallel::run(tree.len(), |workers| self.table(&self.place(&entries.collect::<Vec<_>>(), workers)));
+        let entries = |ranks| tree.iter(ranks).map(|(member, score)| Entry { score, member: member.clone() });
+        let table = parallel::run(tree.len(), |workers| self.table(&self.place(tree.len(), entries, workers)));
         Content::Indexed(OwnedSet::new(Meta::INITIAL, table, tree.clone()))
     }
 

@@ -16,7 +16,7 @@ mod staged;
 mod state;
 mod view;
 
-pub use build::{Content, Forms};
+pub use build::{Content, Forms, Placed};
 pub use commit::Commit;
 pub use frozen::{Frozen, FrozenIter};
 pub use indexed::{Backlog, Indexed, Pace};

@@ -1,10 +1,10 @@
 //! Union, intersection and difference.
 //!
-//! Inputs of like size are merged: all their members are sorted by hash, in
+//! Inputs of like size are merged: all their members are sorted by position, in
 //! parallel, and each run of one member is folded. If the result must lie
 //! within one much smaller input, its members are looked up in the others.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use super::{Aggregate, Mode, Sources, Store, add, lookup};
 use crate::clock::Millis;
@@ -12,8 +12,8 @@ use crate::error::check_key;
 use crate::keyspace::Scope;
 use crate::order::Entry;
 use crate::parallel::{self, Workers};
-use crate::position::Positions;
-use crate::set::{Frozen, Meta};
+use crate::position::{Position, Positions};
+use crate::set::{Frozen, Meta, Placed};
 use crate::{Member, Members, Result};
 
 impl<M: Mode> Store<M> {
@@ -161,11 +161,10 @@ enum Gathered {
     Snapshots(Vec<Frozen>),
 }
 
-/// One input's weighted score for a member.
-struct Occurrence {
-    hash: u32,
-    input: u32,
-    entry: Entry,
+/// The result's entries.
+enum Outcome {
+    InAnyOrder(Vec<Entry>),
+    Placed(Placed),
 }
 
 fn keys_of(sources: &Sources) -> Vec<&[u8]> {
@@ -175,8 +174,12 @@ fn keys_of(sources: &Sources) -> Vec<&[u8]> {
 impl Operation {
     fn list(self, scope: Scope<'_>, sources: &Sources) -> Members {
         let (job, gathered) = scope.together(&keys_of(sources), |scope| self.gather(scope, sources));
-        job.finish(gathered, &scope.engine().positions, |mut entries, workers| {
-            workers.sort(&mut entries, Entry::order);
+        job.finish(gathered, &scope.engine().positions, |outcome, workers| {
+            let mut entries = match outcome {
+                Outcome::InAnyOrder(entries) => entries,
+                Outcome::Placed(placed) => placed.into_iter().flatten().map(|(_, entry)| entry).collect(),
+            };
+            workers.sort(&mut entries, &Entry::order);
             let mut members = Members::with_capacity(entries.len(), 16 * entries.len());
             entries.iter().for_each(|entry| members.push_member(&entry.member, entry.score));
             members
@@ -188,8 +191,12 @@ impl Operation {
         scope.atomically(&[keys_of(sources), vec![destination]].concat(), |txn| {
             let forms = txn.engine.forms();
             let (job, gathered) = self.gather(Scope::Transaction(txn), sources);
-            let content = job.finish(gathered, forms.positions, |entries, workers| {
-                add::check_len(entries.len()).map(|()| forms.build(Meta::INITIAL, entries, workers))
+            let content = job.finish(gathered, forms.positions, |outcome, workers| match outcome {
+                Outcome::InAnyOrder(entries) => Ok(forms.build(Meta::INITIAL, entries, workers)),
+                Outcome::Placed(placed) => {
+                    add::check_len(placed.iter().map(Vec::len).sum())?;
+                    Ok(forms.build_placed(Meta::INITIAL, &placed, workers))
+                }
             })?;
             Ok(txn.put(destination, content, Millis::NEVER))
         })
@@ -266,39 +273,54 @@ impl Job<'_> {
         }
     }
 
-    /// Passes the result's entries, in any order, to `consume`.
     fn finish<R: Send>(
         &self,
         gathered: Gathered,
         positions: &Positions,
-        consume: impl FnOnce(Vec<Entry>, Workers) -> R + Send,
+        consume: impl FnOnce(Outcome, Workers) -> R + Send,
     ) -> R {
         match gathered {
-            Gathered::Result(entries) => parallel::run(entries.len(), |workers| consume(entries, workers)),
-            Gathered::Snapshots(sets) => {
-                parallel::run(self.total_len(), |workers| consume(self.merge(sets, positions, workers), workers))
+            Gathered::Result(entries) => {
+                parallel::run(entries.len(), |workers| consume(Outcome::InAnyOrder(entries), workers))
             }
+            Gathered::Snapshots(sets) => parallel::run(self.total_len(), |workers| {
+                consume(Outcome::Placed(self.merge(sets, positions, workers)), workers)
+            }),
         }
     }
 
-    fn merge(&self, sets: Vec<Frozen>, positions: &Positions, workers: Workers) -> Vec<Entry> {
-        let mut occurrences = Vec::with_capacity(self.total_len());
-        for ((set, Input { weight, .. }), input) in sets.into_iter().zip(&self.inputs).zip(0..) {
-            occurrences.extend(set.iter(0..set.len()).map(|(member, score)| Occurrence {
-                hash: positions.hash(member) as u32,
-                input,
-                entry: Entry { score: self.aggregate.weigh(score, *weight), member: member.into() },
-            }));
-        }
-        workers.sort(&mut occurrences, |a, b| {
-            a.hash.cmp(&b.hash).then_with(|| a.entry.member.cmp(&b.entry.member).then(a.input.cmp(&b.input)))
-        });
-        let runs = occurrences.chunk_by(|a, b| a.hash == b.hash && a.entry.member == b.entry.member);
-        let entry = |run: &[Occurrence]| {
-            let score = self.fold(run.iter().map(|occurrence| (occurrence.input as usize, occurrence.entry.score)))?;
-            Some(Entry { score, member: run[0].entry.member.clone() })
+    fn merge(&self, sets: Vec<Frozen>, positions: &Positions, workers: Workers) -> Placed {
+        // Some of all the inputs' members, laid end to end, each with its input and its weighted score.
+        let occurrences = |mut wanted: Range<usize>| {
+            sets.iter().zip(&self.inputs).enumerate().flat_map(move |(index, (set, input))| {
+                let ranks = wanted.start.min(input.len)..wanted.end.min(input.len);
+                wanted = wanted.start - ranks.start..wanted.end - ranks.end;
+                set.iter(ranks).map(move |(member, score)| {
+                    let entry = Entry { score: self.aggregate.weigh(score, input.weight), member: member.into() };
+                    (positions.of(member), (index, entry))
+                })
+            })
         };
-        runs.filter_map(entry).collect()
+        workers.group_by_position(self.total_len(), occurrences, |group| {
+            // Sorting plain integers is several times faster than sorting the occurrences.
+            let mut order: Vec<_> =
+                (group.iter().zip(0..)).map(|((position, _), at)| u128::from(position.word()) << 64 | at).collect();
+            order.sort_unstable();
+            let occurrence = |key: &u128| &group[*key as u64 as usize].1;
+            let mut result = Vec::with_capacity(group.len());
+            for colliding in order.chunk_by_mut(|a, b| a >> 64 == b >> 64) {
+                let position = Position::containing((colliding[0] >> 64) as u64);
+                // The sort is stable, so each member's inputs stay in order.
+                colliding.sort_by_key(|key| &occurrence(key).1.member);
+                for run in colliding.chunk_by(|a, b| occurrence(a).1.member == occurrence(b).1.member) {
+                    let score = self.fold(run.iter().map(occurrence).map(|(input, entry)| (*input, entry.score)));
+                    result.extend(
+                        score.map(|score| (position, Entry { score, member: occurrence(&run[0]).1.member.clone() })),
+                    );
+                }
+            }
+            result
+        })
     }
 }
 

@@ -36,13 +36,15 @@ pub struct Table {
 }
 
 impl Table {
-    /// Builds a table over `span` from distinct keys that are sorted by position.
+    /// Builds a table over `span` from `len` distinct keys that are sorted by position.
     pub fn new<'a>(
         span: Span,
         positions: &Positions,
+        len: usize,
         sorted: impl Iterator<Item = (Position, &'a Member, u64)>,
     ) -> Self {
-        let records: Vec<_> = sorted.map(|(position, key, value)| Record::new(position, key, value)).collect();
+        let mut records = Vec::with_capacity(len);
+        sorted.for_each(|(position, key, value)| records.push(Record::new(position, key, value)));
         let mut plan = Plan::default();
         let root =
             Planner { plan: &mut plan, positions, copy_nodes: false, look_ahead: &mut drop }.subtree(span, &records);
