@@ -53,8 +53,8 @@
 //!
 //! Lock-free means that an operation completes even if other threads are
 //! frozen at any step. The allocator and `parking_lot`'s wake-up queue are
-//! outside that claim, and a frozen thread delays the freeing of memory. A
-//! writer pauses for up to a millisecond if the order index is far behind. While
+//! outside that claim, and a frozen thread delays the freeing of memory. Writers
+//! that outrun the order index sleep for 100 µs once in 32 writes. While
 //! [`snapshot_all`](Store::snapshot_all) walks the keys, as at the start of a
 //! save, every write reserves its key.
 #![warn(missing_docs)]
