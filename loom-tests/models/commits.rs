@@ -79,9 +79,8 @@ fn a_read_starts_again_after_a_very_large_write() {
 #[test]
 fn order_catch_up_against_rank() {
     Model::new(two_members)
-        .thread(calls![s => s.zincr("k", "a", 10.0), s.zadd("k", "c", 0.0)])
+        .thread(calls![s => s.zincr("k", "a", 10.0), s.zadd("k", "c", 0.0), s.catch_up("k")])
         .thread(calls![s => s.zrank_withscore("k", "a"), s.zrange("k", 0, 1)])
-        .preemptions(3)
         .check();
 }
 

@@ -79,7 +79,7 @@ fn letting_go_of_a_flushed_cell_against_its_release() {
 #[test]
 fn rename_against_a_reader() {
     Model::new(two_members)
-        .thread(calls![s => s.rename("k", "new"), s.zincr("new", "a", 10.0)])
+        .thread(calls![s => s.rename("k", "new"), s.zincr("new", "a", 10.0), s.catch_up("new")])
         .thread(calls![s => s.zrange("k", 0, -1), s.zscore("new", "a")])
         .check();
 }

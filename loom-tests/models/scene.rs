@@ -45,6 +45,11 @@ impl Scene {
             .unwrap();
     }
 
+    /// Brings the key's tree up to date, wherever its writers' batches happen to end.
+    pub fn catch_up(&self, key: &str) {
+        drop(self.snapshot(key));
+    }
+
     pub fn keep(&self, value: impl Any) {
         self.kept.borrow_mut().push(Box::new(value));
     }

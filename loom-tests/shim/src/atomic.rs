@@ -79,6 +79,10 @@ macro_rules! modify {
 
 impl<T: Value> Atomic<T> {
     pub fn new(value: T) -> Self {
+        if is_racing() {
+            // Moves the thread's clock on, or a fence just before this would seem to publish it.
+            loom::cell::UnsafeCell::new(()).with(|_| ());
+        }
         let tracked = Tracked { word: Word::new(value.to_word()), address: Cell::new(None), marks: Default::default() };
         ATOMICS.with_borrow_mut(|atomics| {
             atomics.push(Rc::new(tracked));
