@@ -1,14 +1,22 @@
 //! A per-thread callback before each atomic step, for tests that inject
 //! yields or freeze a thread. Built only with `--cfg zstore_hooks`.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic;
 
-thread_local!(static HOOK: RefCell<Option<Box<dyn FnMut()>>> = const { RefCell::new(None) });
+thread_local! {
+    static HOOK: RefCell<Option<Box<dyn FnMut()>>> = const { RefCell::new(None) };
+    pub(super) static HASH_SEED: Cell<Option<u64>> = const { Cell::new(None) };
+}
 
 /// Sets or clears this thread's callback.
 pub fn set(hook: Option<Box<dyn FnMut()>>) {
     HOOK.set(hook);
+}
+
+/// Makes the stores that this thread creates hash alike, so that a run can be repeated step for step.
+pub fn fix_hash_seed(seed: u64) {
+    HASH_SEED.set(Some(seed));
 }
 
 fn step() {
@@ -21,9 +29,10 @@ fn step() {
 }
 
 /// An atomic that reports each use.
+#[doc(hidden)]
 #[derive(Default)]
 #[repr(transparent)]
-pub(crate) struct Hooked<A>(A);
+pub struct Hooked<A>(A);
 
 impl<A> std::ops::Deref for Hooked<A> {
     type Target = A;

@@ -51,5 +51,9 @@ pub(crate) fn register_with_epoch() -> EpochHandle {
 
 /// A secret for a store's hash function.
 pub(crate) fn random_seed() -> u64 {
+    #[cfg(zstore_hooks)]
+    if let Some(seed) = super::hooks::HASH_SEED.get() {
+        return seed;
+    }
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }

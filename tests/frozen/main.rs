@@ -1,0 +1,146 @@
+//! Stops a thread at each atomic step of each command in turn, and shows that
+//! the lock-free commands still complete on the same key, with right answers.
+//!
+//! Needs `RUSTFLAGS="--cfg zstore_tiny --cfg zstore_hooks"`, as in `scripts/test`.
+#![cfg(zstore_hooks)]
+
+mod commands;
+mod scenes;
+mod stepped;
+mod trial;
+
+use std::time::Duration;
+
+use zstore::End;
+
+use commands::{
+    Command, LOCK_FREE_READS, LOCK_FREE_WRITES, ORDERED_READS, RESERVING_WRITES, TRANSACTIONS, UPKEEP, commands,
+};
+use scenes::{EVERY_SCENE, KEY, MAIN_SCENES, SECOND, Setup};
+use stepped::{Stepped, note_progress, supervised};
+use trial::{Trial, Writers};
+
+fn each_against_all_lock_free_commands(setups: &[Setup], victims: &[Command], writers: Writers) {
+    supervised(|| {
+        for (&setup, &victim) in setups.iter().flat_map(|setup| victims.iter().map(move |victim| (setup, victim))) {
+            for &read in LOCK_FREE_READS {
+                Trial { setup, victims: &[victim], runners: &[read], writers: Writers::Absent }.run();
+            }
+            for &write in LOCK_FREE_WRITES.iter().filter(|_| writers != Writers::Absent) {
+                Trial { setup, victims: &[victim], runners: &[write], writers }.run();
+            }
+        }
+    });
+}
+
+#[test]
+fn a_frozen_single_write_holds_up_nobody() {
+    each_against_all_lock_free_commands(EVERY_SCENE, LOCK_FREE_WRITES, Writers::NeverWait);
+}
+
+#[test]
+fn a_frozen_read_holds_up_nobody() {
+    each_against_all_lock_free_commands(MAIN_SCENES, &[LOCK_FREE_READS, ORDERED_READS].concat(), Writers::NeverWait);
+}
+
+#[test]
+fn frozen_watches_sweeps_and_flushes_hold_up_nobody() {
+    each_against_all_lock_free_commands(MAIN_SCENES, UPKEEP, Writers::NeverWait);
+}
+
+#[test]
+fn a_frozen_multi_member_write_holds_up_writers_only_while_it_reserves_the_key() {
+    each_against_all_lock_free_commands(MAIN_SCENES, RESERVING_WRITES, Writers::WaitForReservation);
+}
+
+#[test]
+fn a_frozen_transaction_holds_up_writers_only_while_it_reserves_the_key() {
+    each_against_all_lock_free_commands(MAIN_SCENES, TRANSACTIONS, Writers::WaitForReservation);
+}
+
+#[test]
+fn a_frozen_snapshot_all_holds_up_no_reader() {
+    let capture = commands![s => s.snapshot_all().len()];
+    each_against_all_lock_free_commands(&[scenes::TREE_BEHIND], capture, Writers::Absent);
+}
+
+#[test]
+fn a_frozen_snapshot_all_still_gives_one_instant() {
+    let victims = commands![s => {
+        let sets = s.snapshot_all().into_iter().map(|(key, set)| (key, set.zrange(0, -1)));
+        sets.collect::<std::collections::BTreeMap<_, _>>()
+    }];
+    let runners = commands![s => s.zincr(KEY, "a", 10.0), s.del("x"), s.zadd("new", "a", 1.0), s.del("y")];
+    supervised(|| Trial { setup: scenes::SEVERAL_KEYS, victims, runners, writers: Writers::NeverWait }.run());
+}
+
+#[test]
+fn two_frozen_writers_hold_up_nobody() {
+    let runners = commands![s => s.zincr(KEY, "a", 1000.0)];
+    let pairs = [
+        (scenes::FULL_BUCKET, commands![s => s.zincr(KEY, "a", 10.0), s.zincr(KEY, "a", 100.0)]),
+        (scenes::FULL_BUCKET, commands![s => s.zadd(KEY, "new", 0.0), s.zrem(KEY, "a")]),
+        (scenes::ONE_PACKED, commands![s => s.zrem(KEY, "a"), s.zadd(KEY, "new", 0.0)]),
+    ];
+    supervised(|| {
+        for (setup, victims) in pairs {
+            Trial { setup, victims, runners, writers: Writers::NeverWait }.run();
+        }
+    });
+}
+
+#[test]
+fn a_frozen_persist_does_not_revive_a_key_seen_expired() {
+    let victims = commands![s => s.persist(KEY), s.transaction([KEY], |t| Ok::<_, ()>(t.persist(KEY)))];
+    let runners = commands![s => s.clock.advance(SECOND), s.exists(KEY)];
+    supervised(|| {
+        for victims in victims.chunks(1) {
+            Trial { setup: scenes::EXPIRING, victims, runners, writers: Writers::Absent }.run();
+        }
+    });
+}
+
+#[test]
+fn writers_outrun_a_frozen_holder_of_the_order_lock() {
+    // Past the backlog at which writers pause for the holder.
+    let runners = commands![s => (0..1030).all(|_| s.zincr(KEY, "b", 1.0).is_ok())];
+    let victims = commands![s => s.snapshot(KEY).zcard()];
+    supervised(|| Trial { setup: scenes::TREE_BEHIND, victims, runners, writers: Writers::NeverWait }.run());
+}
+
+/// Writers that find a key reserved queue for a turn, which one of them may then never give up.
+#[test]
+fn a_writer_frozen_in_its_turn_does_not_hold_up_the_next() {
+    let increment = commands![s => s.zincr(KEY, "a", 10.0)][0];
+    let transaction = commands![s => s.transaction([KEY], |t| t.zincr(KEY, "a", 10.0))][0];
+    let trial = |steps_while_reserved, steps_after| {
+        note_progress(format!("writers stopped after {steps_while_reserved} steps, one after {steps_after} more"));
+        let scene = scenes::ONE_PACKED.build();
+        let mut reserver = Stepped::start(&scene, transaction, 0);
+        while !scene.is_reserved(KEY) {
+            reserver.advance(1);
+        }
+        let [mut first, second] = [(); 2].map(|()| Stepped::start(&scene, increment, steps_while_reserved));
+        reserver.finish();
+        first.advance(steps_after);
+        second.finish();
+        first.finish();
+        assert_eq!(scene.zscore(KEY, "a"), Some(31.0));
+    };
+    supervised(|| (0..14).for_each(|steps| [1, 4, 16].into_iter().for_each(|after| trial(steps, after))));
+}
+
+/// The janitor cannot free the deleted set while the reader is pinned, and must time the future out meanwhile.
+#[test]
+fn a_timeout_fires_while_a_frozen_reader_holds_up_freeing() {
+    supervised(|| {
+        note_progress("a future with a timeout, beside a pinned reader".into());
+        let scene = scenes::FULL_BUCKET.build();
+        let reader = Stepped::start(&scene, commands![s => s.zscore(KEY, "a")][0], 1);
+        assert!(reader.is_frozen());
+        scene.del(KEY);
+        let pop = scene.bzmpop_async([KEY], End::Min, 1, Some(Duration::from_millis(200)));
+        assert_eq!(pollster::block_on(pop), None);
+        reader.finish();
+    });
+}
