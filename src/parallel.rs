@@ -60,7 +60,8 @@ impl Workers {
         produce: impl Fn(Range<usize>) -> I + Sync,
         finish: impl Fn(Vec<(Position, T)>) -> R + Sync + Send,
     ) -> Vec<R> {
-        const MOST_GROUP_BITS: u32 = 9;
+        // More streams of writes than this evict each other from the cache.
+        const MOST_GROUP_BITS: u32 = 6;
         let Some(bits) = (len / GROUP_LEN).checked_ilog2().filter(|&bits| bits > 0) else {
             return vec![finish(produce(0..len).collect())];
         };

@@ -24,6 +24,9 @@ pub const LOOKUP_PREFETCH_BYTES: usize = 704;
 /// Longer keys live outside their bucket.
 pub const BUCKET_INLINE_LEN: usize = 64;
 
+/// How much of a packed set is fetched before its size is known.
+pub const TYPICAL_PACKED_BYTES: usize = 256;
+
 /// Keys in a node of the order tree. A multiple of `NODE_GROUP`.
 pub const NODE_KEYS: usize = sized(48, 6);
 /// A node is searched in two steps: for the group, then within it.

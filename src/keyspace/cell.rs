@@ -19,7 +19,7 @@ use crate::position::Position;
 use crate::reclaim::{Garbage, Guard};
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicPtr, AtomicU32, RawLock, RawMutex, fence, fence_after_update};
+use crate::sync::{AtomicPtr, AtomicU32, RawLock, RawMutex, fence, fence_after_update, prefetch};
 
 /// Set in every head that is not a state.
 const CLAIM_TAG: usize = 2;
@@ -87,10 +87,20 @@ impl Cell {
         Cell::at(ptr::from_ref(self).addr() as u64)
     }
 
+    /// What a shard stores for a cell.
+    pub fn value(cell: NonNull<Cell>) -> u64 {
+        cell.as_ptr().expose_provenance() as u64
+    }
+
     /// The cell that a shard's value stands for.
     #[inline]
     pub fn at(value: u64) -> *mut Cell {
         ptr::with_exposed_provenance_mut(value as usize)
+    }
+
+    #[inline]
+    pub fn prefetch_state(&self) {
+        prefetch(self.head.load(Relaxed));
     }
 
     #[inline]

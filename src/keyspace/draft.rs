@@ -36,7 +36,7 @@ impl Draft {
 
     pub fn new(content: Content, deadline: Millis) -> Self {
         match content {
-            Content::Packed(packed) if packed.view().len() == 0 => Draft::default(),
+            _ if content.len() == 0 => Draft::default(),
             Content::Packed(packed) => Draft { body: Body::Packed(packed), deadline },
             Content::Indexed(set) => Draft { body: Body::Indexed(Box::new(Staged::owning(set))), deadline },
         }

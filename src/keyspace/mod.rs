@@ -10,6 +10,8 @@ mod expiry;
 mod janitor;
 mod read;
 mod scope;
+#[cfg(feature = "rdb")]
+mod seed;
 mod shard;
 mod transaction;
 mod watch;
@@ -19,5 +21,7 @@ pub use blocking::Ticket;
 pub use engine::Engine;
 pub use janitor::Janitor;
 pub use scope::{Census, Retries, Scope};
+#[cfg(feature = "rdb")]
+pub use seed::Seed;
 pub use transaction::Txn;
 pub use watch::Watched;

@@ -87,6 +87,16 @@ impl Shard {
         }
     }
 
+    /// Gives an empty shard its cells, which are sorted by position.
+    ///
+    /// # Safety
+    /// The shard takes over the one reference that each cell has.
+    #[cfg(feature = "rdb")]
+    pub unsafe fn fill(&mut self, cells: &[(Position, Member, NonNull<Cell>)]) {
+        let records = cells.iter().map(|(position, key, cell)| (*position, key, Cell::value(*cell)));
+        self.table = Table::new(self.span, self.table.positions(), cells.len(), records);
+    }
+
     /// The head, installed.
     #[inline]
     fn settle(&self, guard: &Guard) -> *mut Installation {
@@ -122,6 +132,7 @@ impl Shard {
             // SAFETY: as in `Place::find`.
             let cell = |index| unsafe { &*Cell::at(bucket.value(index)) };
             range.clone().for_each(|index| crate::sync::prefetch(cell(index)));
+            range.clone().for_each(|index| cell(index).prefetch_state());
             for index in range {
                 let position = bucket.position(index, self.table.positions());
                 visit(Place { position, shard: self, key: bucket.key(index) }, cell(index));
@@ -195,7 +206,7 @@ impl<'g> Place<'g> {
     /// Maps the key to `new` instead of `expected`, unless it no longer maps to that.
     fn edit(self, expected: Option<*mut Cell>, new: Option<NonNull<Cell>>, guard: &Guard) -> bool {
         let key = Member::from(self.key);
-        let value = new.map(|cell| cell.as_ptr().expose_provenance() as u64);
+        let value = new.map(Cell::value);
         loop {
             let head = self.shard.settle(guard);
             if self.look_up() != expected {

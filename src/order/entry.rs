@@ -35,6 +35,11 @@ pub struct Entry {
 
 impl Entry {
     #[inline]
+    pub fn pair(&self) -> (&[u8], f64) {
+        (&self.member, self.score)
+    }
+
+    #[inline]
     pub fn order(&self, other: &Entry) -> Ordering {
         self.score.total_cmp(&other.score).then_with(|| self.member.cmp(&other.member))
     }

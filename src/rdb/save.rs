@@ -138,11 +138,14 @@ fn encode_in_order(
 
 /// Encodes one part. Fails if the caller has stopped taking chunks.
 fn encode(sets: &Sets, start: PartStart, queue: &SyncSender<Chunk>) -> std::result::Result<(), SendError<Chunk>> {
+    const SETS_AHEAD: usize = 8;
     let mut chunk = Chunk::default();
     chunk.bytes.reserve(Progress::STEP);
     let mut rank = start.rank;
     let mut left = PART_MEMBERS;
+    let mut ahead = sets[start.set..].iter().skip(SETS_AHEAD);
     for (key, snapshot) in &sets[start.set..] {
+        ahead.next().inspect(|(_, coming)| coming.prefetch());
         if rank == 0 {
             put_key(&mut chunk.bytes, key, snapshot);
             chunk.keys += 1;

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
 use hashbrown::HashSet;
 
 use super::indexed::OwnedSet;
 use super::view::Form;
 use super::{Commit, Frozen, Meta, Packed, PackedLimits, View};
+use crate::member::same_bytes;
 use crate::order::{Change, Entry, Tree};
 use crate::parallel::{self, Workers};
 use crate::position::{Position, Positions, Span};
@@ -17,6 +19,15 @@ use crate::{Member, Members};
 pub enum Content {
     Packed(Packed),
     Indexed(OwnedSet),
+}
+
+impl Content {
+    pub fn len(&self) -> usize {
+        match self {
+            Content::Packed(packed) => packed.view().len(),
+            Content::Indexed(set) => set.len(),
+        }
+    }
 }
 
 /// What it takes to build a set.
@@ -61,7 +72,7 @@ impl Forms<'_> {
             return Err(entries);
         }
         entries.sort_unstable_by(Entry::order);
-        Ok(Content::Packed(Packed::from_sorted(meta, &entries)))
+        Ok(Content::Packed(Packed::from_sorted(meta, entries.iter().map(Entry::pair))))
     }
 
     /// `entries` gives any range of `len` entries.
@@ -101,7 +112,23 @@ impl Forms<'_> {
     }
 
     /// A set of `members`, which have valid scores. Of a repeated member, the last score counts.
-    pub fn load(self, members: &Members) -> Content {
+    pub fn load(self, meta: Meta, members: &Members) -> Content {
+        self.load_few(meta, members).map_or_else(|| self.load_any(meta, members), Content::Packed)
+    }
+
+    /// Most keys are this small, and need neither hashing nor allocation on the way.
+    fn load_few(self, meta: Meta, members: &Members) -> Option<Packed> {
+        let mut pairs = ArrayVec::<(f64, &[u8]), 16>::new();
+        for (member, score) in members.iter() {
+            let is_new = !pairs.iter().any(|(_, other)| same_bytes(other, member));
+            pairs.try_push((score + 0.0, member)).ok().filter(|()| is_new)?;
+        }
+        pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)));
+        let packs = self.admits(pairs.len(), pairs.iter().map(|(_, member)| member.len()));
+        packs.then(|| Packed::from_sorted(meta, pairs.iter().map(|&(score, member)| (member, score))))
+    }
+
+    fn load_any(self, meta: Meta, members: &Members) -> Content {
         let entry = |(member, score): (&[u8], f64)| Entry { score: score + 0.0, member: Member::from(member) };
         parallel::run(members.len(), |workers| {
             let mut entries: Vec<_> = members.iter().map(entry).collect();
@@ -109,14 +136,14 @@ impl Forms<'_> {
                 let placed = self.place(entries.len(), |range| entries[range].iter().cloned(), workers);
                 let collide = |pair: &[(Position, Entry)]| pair[0].0 == pair[1].0;
                 if !placed.iter().any(|group| group.windows(2).any(collide)) {
-                    return self.index(Meta::INITIAL, &placed, || entries, workers);
+                    return self.index(meta, &placed, || entries, workers);
                 }
             }
             let mut seen = HashSet::with_capacity(entries.len());
             let is_last: Vec<_> = members.iter().rev().map(|(member, _)| seen.insert(member)).collect();
             let mut is_last = is_last.into_iter().rev();
             entries.retain(|_| is_last.next() == Some(true));
-            self.build(Meta::INITIAL, entries, workers)
+            self.build(meta, entries, workers)
         })
     }
 
@@ -175,7 +202,7 @@ impl Forms<'_> {
             !too_long && entries.len() == len && self.admits(len, entries.iter().map(|entry| entry.member.len()));
         packable.then(|| {
             entries.sort_unstable_by(Entry::order);
-            Packed::from_sorted(meta, &entries)
+            Packed::from_sorted(meta, entries.iter().map(Entry::pair))
         })
     }
 }

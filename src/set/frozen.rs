@@ -24,6 +24,8 @@ use crate::sync::statistic::AtomicUsize;
 #[derive(Clone)]
 pub struct Frozen {
     body: Body,
+    /// Kept here to spare a cache miss for each of very many small sets.
+    len: usize,
     pub deadline: Millis,
 }
 
@@ -55,7 +57,7 @@ pub enum LiveHint {
 
 impl Frozen {
     pub fn of_packed(packed: Option<Packed>, deadline: Millis) -> Self {
-        Frozen { body: Body::Packed(packed), deadline }
+        Frozen { len: packed.as_ref().map_or(0, |packed| packed.view().len()), body: Body::Packed(packed), deadline }
     }
 
     pub fn missing() -> Self {
@@ -64,7 +66,7 @@ impl Frozen {
 
     pub(super) fn of_tree(tree: Tree, deadline: Millis, source: Option<(usize, u64)>) -> Self {
         let frozen = FrozenTree { tree, source, searched: AtomicUsize::new(0), index: OnceLock::new() };
-        Frozen { body: Body::Tree(Arc::new(frozen)), deadline }
+        Frozen { len: frozen.tree.len(), body: Body::Tree(Arc::new(frozen)), deadline }
     }
 
     pub(super) fn tree(&self) -> Option<&Tree> {
@@ -94,7 +96,12 @@ impl Frozen {
     }
 
     pub fn len(&self) -> usize {
-        self.ordered().len()
+        self.len
+    }
+
+    #[cfg(feature = "rdb")]
+    pub fn prefetch(&self) {
+        self.packed().inspect(|packed| packed.prefetch());
     }
 
     pub fn memory_usage(&self) -> usize {

@@ -106,6 +106,11 @@ impl OwnedSet {
         OwnedSet { first, set }
     }
 
+    pub fn len(&self) -> usize {
+        // SAFETY: the set owns its first commit until it is published.
+        unsafe { (*self.first).len() }
+    }
+
     pub fn first(&self) -> *mut Commit {
         self.first
     }

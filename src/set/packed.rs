@@ -16,7 +16,7 @@ use super::Meta;
 use super::shared_block::SharedBlock;
 use crate::Members;
 use crate::member::same_bytes;
-use crate::order::{Change, Cut, Entry, Side, SortKey};
+use crate::order::{Change, Cut, Side, SortKey};
 
 const TAGGED_FROM: usize = 17;
 
@@ -56,9 +56,14 @@ impl Packed {
     }
 
     /// `entries` are ascending, and within the highest [`super::PackedLimits`].
-    pub fn from_sorted(meta: Meta, entries: &[Entry]) -> Self {
-        let parts: SmallVec<[_; 16]> = entries.iter().map(|entry| Part::New(&entry.member, entry.score)).collect();
+    pub fn from_sorted<'a>(meta: Meta, entries: impl Iterator<Item = (&'a [u8], f64)>) -> Self {
+        let parts: SmallVec<[_; 16]> = entries.map(|(member, score)| Part::New(member, score)).collect();
         Packed::assemble(meta, &parts)
+    }
+
+    #[cfg(feature = "rdb")]
+    pub fn prefetch(&self) {
+        crate::sync::prefetch_bytes(self.0.as_raw(), crate::tuning::TYPICAL_PACKED_BYTES);
     }
 
     fn assemble(meta: Meta, parts: &[Part<'_>]) -> Self {

@@ -13,11 +13,10 @@ use super::{Commit, Content, Effect, Forms, Frozen, Indexed, Meta, Pace, Packed,
 use crate::clock::Millis;
 use crate::reclaim::{Block, Garbage, Guard};
 use crate::sync::{AtomicU64, prefetch_bytes};
+use crate::tuning::TYPICAL_PACKED_BYTES;
 
 /// Set in the pointer to a commit. The next bit up is left to the keyspace.
 const COMMIT_TAG: usize = 1;
-
-const TYPICAL_PACKED_BYTES: usize = 256;
 
 /// A state that a key has, or had, and that stays allocated for `'a`. A commit here is settled.
 #[derive(Clone, Copy)]
@@ -186,7 +185,7 @@ impl<'a> NewState<'a> {
             Some(Effect::Delete) | None => return NewState::empty(meta.next(Millis::NEVER)),
         };
         let Form::Indexed(head, _) = view.form else {
-            return NewState(Kind::Whole(forms.apply_to_packed(view, meta, &write.changes, len)));
+            return forms.apply_to_packed(view, meta, &write.changes, len).into();
         };
         match forms.repack(head, meta, &write.changes, len) {
             Some(packed) => packed.into(),
@@ -217,6 +216,12 @@ impl<'a> NewState<'a> {
         }
         mem::forget(self);
         state
+    }
+}
+
+impl From<Content> for NewState<'_> {
+    fn from(content: Content) -> Self {
+        NewState(Kind::Whole(content))
     }
 }
 

@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 use super::{Mode, Store};
 use crate::clock::Millis;
 use crate::error::{check_key, check_member, check_score};
-use crate::keyspace::{Retries, Scope};
-use crate::set::{View, Write};
+use crate::keyspace::{Engine, Retries, Scope};
+use crate::set::{Content, Meta, View, Write};
 use crate::{Error, MAX_SET_LEN, Members, Result};
 
 /// When a member is added or given a new score: the flags of ZADD.
@@ -249,9 +249,14 @@ fn add_many(scope: Scope<'_>, key: &[u8], pairs: &Members, condition: AddIf) -> 
     })
 }
 
-pub(super) fn load(scope: Scope<'_>, key: &[u8], members: &Members, deadline: Millis) -> Result<usize> {
+/// Checks and builds a whole set for `key`.
+pub(super) fn build(engine: &Engine, key: &[u8], members: &Members, deadline: Millis) -> Result<Content> {
     check_pairs(key, members)?;
     check_len(members.len())?;
-    let content = scope.engine().forms().load(members);
+    Ok(engine.forms().load(Meta { deadline, ..Meta::INITIAL }, members))
+}
+
+pub(super) fn load(scope: Scope<'_>, key: &[u8], members: &Members, deadline: Millis) -> Result<usize> {
+    let content = build(scope.engine(), key, members, deadline)?;
     scope.atomically(&[key], |txn| Ok(txn.put(key, content, deadline)))
 }

@@ -14,6 +14,8 @@ mod query;
 mod range;
 mod remove;
 mod scan;
+#[cfg(feature = "rdb")]
+mod seed;
 mod snapshot;
 mod sources;
 mod transaction;

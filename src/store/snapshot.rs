@@ -81,6 +81,12 @@ impl Snapshot {
         Snapshot { frozen, origin }
     }
 
+    /// Hints that a small set is about to be read.
+    #[cfg(feature = "rdb")]
+    pub(crate) fn prefetch(&self) {
+        self.frozen.prefetch();
+    }
+
     /// The key's deadline. The snapshot itself never expires.
     pub fn deadline(&self) -> Option<SystemTime> {
         self.frozen.deadline.to_deadline()
