@@ -1,5 +1,7 @@
 //! Transactions against readers, writers, each other and `snapshot_all`.
 
+use std::collections::BTreeMap;
+
 use zstore::{Result, Store};
 
 use crate::model::{Model, calls};
@@ -17,10 +19,9 @@ fn transfer(store: &Store, from: &str, to: &str) -> Result<(f64, f64)> {
 }
 
 fn all_keys(store: &Store) -> Vec<String> {
-    let keys = store.snapshot_all().into_iter();
-    let mut keys: Vec<_> = keys.map(|(key, set)| format!("{key:?} {:?}", set.zrange(0, -1))).collect();
-    keys.sort();
-    keys
+    // They come in a random order, and every execution must take its steps in the same one.
+    let keys: BTreeMap<_, _> = store.snapshot_all().into_iter().collect();
+    keys.into_iter().map(|(key, set)| format!("{key:?} {:?}", set.zrange(0, -1))).collect()
 }
 
 #[test]
