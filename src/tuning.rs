@@ -21,6 +21,8 @@ pub const BUCKET_RECORDS: usize = sized(64, 4);
 pub const BUCKET_KEY_BYTES: usize = sized(1536, 192);
 /// A lookup fetches this much of a bucket at once, so that its two dependent cache misses overlap.
 pub const LOOKUP_PREFETCH_BYTES: usize = 704;
+/// Shallower tables stay in cache, where prefetching only costs.
+pub const PREFETCH_FROM_DEPTH: u8 = 8;
 /// Longer keys live outside their bucket.
 pub const BUCKET_INLINE_LEN: usize = 64;
 
@@ -33,7 +35,7 @@ pub const NODE_KEYS: usize = sized(48, 6);
 pub const NODE_GROUP: usize = sized(8, 2);
 /// A full node passes keys to one this many places away rather than split.
 pub const SHARING_DISTANCE: usize = 3;
-/// Smaller trees stay in cache, where prefetching only costs.
+/// Smaller sets stay in cache, where prefetching only costs.
 pub const PREFETCH_FROM_LEN: usize = sized(16_384, 16);
 
 /// Changes that a writer lets pile up before it applies them to the tree.

@@ -19,7 +19,8 @@ use crate::position::Position;
 use crate::reclaim::{Garbage, Guard};
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicPtr, AtomicU32, RawLock, RawMutex, fence, fence_after_update, prefetch};
+use crate::sync::{AtomicPtr, AtomicU32, RawLock, RawMutex, fence, fence_after_update, prefetch_bytes};
+use crate::tuning::TYPICAL_PACKED_BYTES;
 
 /// Set in every head that is not a state.
 const CLAIM_TAG: usize = 2;
@@ -100,7 +101,7 @@ impl Cell {
 
     #[inline]
     pub fn prefetch_state(&self) {
-        prefetch(self.head.load(Relaxed));
+        prefetch_bytes(self.head.load(Relaxed), TYPICAL_PACKED_BYTES);
     }
 
     #[inline]

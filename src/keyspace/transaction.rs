@@ -5,7 +5,6 @@
 #![allow(unsafe_code)]
 
 use std::cell::{self, RefCell};
-use std::mem;
 
 use smallvec::SmallVec;
 
@@ -21,13 +20,16 @@ use crate::sync::Ordering::SeqCst;
 use crate::sync::{RawLock, fence};
 use crate::{Member, Result};
 
+/// Most transactions have one or two keys.
+type PerKey<T> = SmallVec<[T; 2]>;
+
 /// Dropping a transaction that has not been committed rolls it back.
 pub struct Txn<'e> {
     pub engine: &'e Engine,
     generation: u64,
     claims: Claims,
     /// Sorted by key, which is the order in which all transactions lock.
-    slots: SmallVec<[Slot; 1]>,
+    slots: PerKey<Slot>,
     may_flush: bool,
     flushes: cell::Cell<bool>,
 }
@@ -92,7 +94,12 @@ impl<'e> Txn<'e> {
     fn begin(engine: &'e Engine, keys: &[&[u8]]) -> Option<Self> {
         let guard = reclaim::pin();
         let keyspace = engine.keyspace(&guard);
-        let mut slots = SmallVec::<[Slot; 1]>::with_capacity(keys.len());
+        let mut slots = PerKey::<Slot>::with_capacity(keys.len());
+        if keys.len() > 1 {
+            // Holding and reserving are barriers, between which cache misses would not overlap.
+            let cells = keys.iter().filter_map(|key| keyspace.place(key, &engine.positions).find(&guard));
+            cells.for_each(Cell::prefetch_state);
+        }
         for &key in keys {
             let Some(hold) = engine.hold(keyspace.place(key, &engine.positions), &guard) else {
                 slots.into_iter().for_each(|slot| engine.let_go(&slot.key, slot.hold, &guard));
@@ -245,7 +252,7 @@ impl<'e> Txn<'e> {
     }
 
     #[inline]
-    fn outcomes(&mut self) -> SmallVec<[Outcome; 1]> {
+    fn outcomes(&mut self) -> PerKey<Outcome> {
         let forms = self.engine.forms();
         let outcome = |slot: &mut Slot| {
             let draft = slot.draft.take();
@@ -260,10 +267,12 @@ impl<'e> Txn<'e> {
             };
             Outcome { state, leftovers }
         };
-        self.slots.iter_mut().map(outcome).collect()
+        let mut outcomes = PerKey::new();
+        self.slots.iter_mut().map(outcome).for_each(|outcome| outcomes.push(outcome));
+        outcomes
     }
 
-    fn publish(&mut self, outcomes: SmallVec<[Outcome; 1]>) {
+    fn publish(&mut self, outcomes: PerKey<Outcome>) {
         let (engine, guard) = (self.engine, reclaim::pin());
         let keyspace = Some(engine.keyspace(&guard)).filter(|keyspace| keyspace.generation == self.generation);
         for (index, outcome) in outcomes.iter().enumerate() {
@@ -274,7 +283,7 @@ impl<'e> Txn<'e> {
         engine.capture.commit(changed, || self.claims.commit());
 
         let mut old_trees = Vec::new();
-        let mut published = SmallVec::<[_; 1]>::new();
+        let mut published = PerKey::new();
         for Outcome { state, leftovers } in outcomes {
             // SAFETY: the commit above made the state take effect, and settling it installs its plan.
             unsafe {
@@ -289,7 +298,8 @@ impl<'e> Txn<'e> {
             }
         }
 
-        let mut live_sets: SmallVec<[_; 1]> = published.iter().filter_map(|state| state.and_then(State::set)).collect();
+        let mut live_sets = PerKey::new();
+        published.iter().filter_map(|state| state.and_then(State::set)).for_each(|set| live_sets.push(set));
         live_sets.sort_unstable();
         let mut live_bytes = 0;
         for (slot, after) in self.slots.iter().zip(&published) {
@@ -302,7 +312,7 @@ impl<'e> Txn<'e> {
                 }
             }
             if let (Some(keyspace), Some(after)) = (keyspace, *after) {
-                let shard = keyspace.place(&slot.key, &engine.positions).shard;
+                let shard = keyspace.shard(slot.hold.position);
                 shard.note(Some(before), after);
                 live_bytes = shard.estimate_store_bytes(after.len());
             }
@@ -321,7 +331,7 @@ impl<'e> Txn<'e> {
     }
 
     /// Every draft was built after the flush, so the drafts become the only keys of a new keyspace.
-    fn publish_flush(&mut self, outcomes: SmallVec<[Outcome; 1]>) {
+    fn publish_flush(&mut self, outcomes: PerKey<Outcome>) {
         let engine = self.engine;
         let guard = reclaim::pin();
         let keyspace = Keyspace::new(self.generation + 1, &engine.positions);
@@ -348,7 +358,7 @@ impl<'e> Txn<'e> {
 
     /// Lets go of the cells, whose reservations have ended.
     fn release(&mut self, guard: &Guard) {
-        for slot in mem::take(&mut self.slots) {
+        while let Some(slot) = self.slots.pop() {
             // SAFETY: `begin` locked it.
             unsafe { slot.hold.cell().turnstile.unlock() };
             self.engine.let_go(&slot.key, slot.hold, guard);

@@ -14,6 +14,7 @@ use crate::clock::Millis;
 use crate::order::{Change, Cut, Side};
 use crate::sync::AtomicU64;
 use crate::sync::Ordering::Acquire;
+use crate::tuning::PREFETCH_FROM_LEN;
 
 /// A set at one instant. A missing key is an empty set.
 pub struct View<'a> {
@@ -155,7 +156,8 @@ impl<'a> View<'a> {
         member: impl Fn(T) -> &'m [u8],
     ) -> impl Iterator<Item = T> {
         const AHEAD: usize = 8;
-        let mut coming = items.clone().map(member).inspect(|member| self.prefetch_bucket(member));
+        let worthwhile = if self.len() < PREFETCH_FROM_LEN { 0 } else { usize::MAX };
+        let mut coming = items.clone().take(worthwhile).map(member).inspect(|member| self.prefetch_bucket(member));
         coming.nth(AHEAD);
         items.inspect(move |_| _ = coming.next())
     }

@@ -255,20 +255,24 @@ impl Job<'_> {
         const BATCH: usize = 256;
         let Some((first, others)) = self.inputs.split_first() else { return };
         let candidates = scope.freeze(first.key);
-        let mut occurrences = Vec::new();
-        for start in (0..first.len).step_by(BATCH) {
-            let batch: Vec<_> = candidates.iter(start..first.len.min(start + BATCH)).collect();
-            let members = || batch.iter().map(|&(member, _)| member);
-            let found: Vec<_> =
-                others.iter().map(|other| scope.read(other.key, |view| view.scores(members()))).collect();
-            for (index, &(member, score)) in batch.iter().enumerate() {
-                let scores = [Some(score)].into_iter().chain(found.iter().map(|scores| scores[index]));
-                let weighted =
-                    scores.zip(&self.inputs).map(|(score, input)| Some(self.aggregate.weigh(score?, input.weight)));
-                occurrences.extend(weighted.enumerate().filter_map(|(input, score)| Some((input, score?))));
-                if self.fold(occurrences.drain(..)).is_some_and(|score| emit(member, score).is_break()) {
-                    return;
-                }
+        let mut candidates =
+            candidates.iter(0..first.len).map(|(member, score)| (member, self.aggregate.weigh(score, first.weight)));
+        let mut batch = Vec::with_capacity(BATCH.min(first.len));
+        for _ in 0..first.len.div_ceil(BATCH) {
+            batch.extend(candidates.by_ref().take(BATCH));
+            for other in others {
+                let mut found =
+                    scope.read(other.key, |view| view.scores(batch.iter().map(|&(member, _)| member))).into_iter();
+                batch.retain_mut(|(_, sum)| {
+                    let score = found.next().flatten();
+                    score.inspect(|&score| {
+                        *sum = self.aggregate.combine(*sum, self.aggregate.weigh(score, other.weight))
+                    });
+                    score.is_some() == (self.operation == Operation::Intersection)
+                });
+            }
+            if batch.drain(..).any(|(member, score)| emit(member, score).is_break()) {
+                return;
             }
         }
     }

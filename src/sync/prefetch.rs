@@ -20,13 +20,11 @@ pub(crate) fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
-/// Starts loading `len` bytes from `start`.
+/// Starts loading about `len` bytes from `start`.
 #[inline(always)]
 pub(crate) fn prefetch_bytes<T>(start: *const T, len: usize) {
-    let mut line = start.cast::<u8>().map_addr(|address| address & !(CACHE_LINE - 1));
-    let end = start.cast::<u8>().wrapping_add(len);
-    while line < end {
-        prefetch(line);
-        line = line.wrapping_add(CACHE_LINE);
+    // A count that depends on the length alone is unrolled for a constant one, and otherwise predicts better.
+    for line in 0..=len / CACHE_LINE {
+        prefetch(start.cast::<u8>().wrapping_add(line * CACHE_LINE));
     }
 }

@@ -27,7 +27,7 @@ use crate::Member;
 use crate::position::{Position, Positions, Span};
 use crate::reclaim::Block;
 use crate::sync::{AtomicU64, prefetch_bytes};
-use crate::tuning::{LEVEL_BITS, LOGGED_CHANGES, LOOKUP_PREFETCH_BYTES};
+use crate::tuning::{LEVEL_BITS, LOGGED_CHANGES, LOOKUP_PREFETCH_BYTES, PREFETCH_FROM_DEPTH};
 
 pub struct Table {
     root: Slot,
@@ -84,8 +84,10 @@ impl Table {
     /// The bucket that covers `position`, on its way into cache.
     #[inline]
     pub fn bucket(&self, position: Position) -> Bucket<'_> {
-        let (link, bucket, _) = self.descend(position);
-        prefetch_bytes(link.0, LOOKUP_PREFETCH_BYTES);
+        let (link, bucket, slot_depth) = self.descend(position);
+        if slot_depth >= PREFETCH_FROM_DEPTH {
+            prefetch_bytes(link.0, LOOKUP_PREFETCH_BYTES);
+        }
         bucket
     }
 
