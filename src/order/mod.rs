@@ -16,7 +16,7 @@ use triomphe::Arc;
 pub use entry::{Change, Cut, Entry, Side, SortKey};
 pub use iter::Iter;
 use keys::Keys;
-use node::{Branch, Node};
+use node::{Branch, Node, make_mut};
 
 use crate::Member;
 use crate::tuning::{NODE_KEYS, ORDER_BATCH, PREFETCH_FROM_LEN};
@@ -53,7 +53,7 @@ fn open_lower_bound(mut node: &mut Node) {
         if first.branch.is_none() {
             break;
         }
-        node = Arc::make_mut(first);
+        node = make_mut(first);
     }
 }
 
@@ -73,7 +73,7 @@ impl Tree {
             level = sizes.map(|size| Arc::new(Node::over(children.by_ref().take(size)))).collect();
         }
         let mut root = level.pop().expect("there is at least one leaf");
-        open_lower_bound(Arc::make_mut(&mut root));
+        open_lower_bound(make_mut(&mut root));
         Tree { root, len }
     }
 
@@ -180,15 +180,15 @@ impl Tree {
     fn insert(&mut self, entry: Entry) {
         if self.root.is_full() {
             self.root = Arc::new(Node::over([Arc::clone(&self.root)].into_iter()));
-            open_lower_bound(Arc::make_mut(&mut self.root));
+            open_lower_bound(make_mut(&mut self.root));
         }
-        Arc::make_mut(&mut self.root).insert(entry);
+        make_mut(&mut self.root).insert(entry);
         self.len += 1;
     }
 
     #[inline]
     fn remove(&mut self, cut: Cut<'_>) -> Member {
-        let member = Arc::make_mut(&mut self.root).remove(cut);
+        let member = make_mut(&mut self.root).remove(cut);
         self.len -= 1;
         if let Some([only_child]) = self.root.branch.as_ref().map(|branch| &branch.children[..]) {
             self.root = Arc::clone(only_child);

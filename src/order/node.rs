@@ -39,6 +39,19 @@ impl Clone for Node {
     }
 }
 
+/// `Arc::make_mut`, with the copy out of line so that the usual case is one comparison.
+#[inline(always)]
+pub fn make_mut(node: &mut Arc<Node>) -> &mut Node {
+    #[cold]
+    fn copy(node: &mut Arc<Node>) {
+        *node = Arc::new(Node::clone(node));
+    }
+    if !node.is_unique() {
+        copy(node);
+    }
+    Arc::get_mut(node).expect("nobody else can clone a node that only we have")
+}
+
 impl Node {
     pub fn new(keys: Keys, branch: Option<Box<Branch>>) -> Self {
         Node { branch, superseded: AtomicBool::new(false), keys }
@@ -94,7 +107,7 @@ impl Node {
                 index = Node::child_index(&node.keys, cut);
             }
             branch.counts[index] += 1;
-            node = Arc::make_mut(&mut branch.children[index]);
+            node = make_mut(&mut branch.children[index]);
         }
         node.keys.insert(node.keys.count_before(cut), entry);
     }
@@ -108,7 +121,7 @@ impl Node {
         };
         let index = Node::child_index(&self.keys, cut);
         branch.counts[index] -= 1;
-        let child = Arc::make_mut(&mut branch.children[index]);
+        let child = make_mut(&mut branch.children[index]);
         let member = child.remove(cut);
         if child.keys.len() <= NODE_KEYS / 2 {
             branch.merge_if_sparse(&mut self.keys, index);
@@ -183,7 +196,7 @@ impl Branch {
     /// The second is removed if that leaves it empty.
     fn divide(&mut self, keys: &mut Keys, left: usize, left_len: usize) {
         let right = left + 1;
-        let [low, high] = self.children.get_disjoint_mut([left, right]).expect("two children").map(Arc::make_mut);
+        let [low, high] = self.children.get_disjoint_mut([left, right]).expect("two children").map(make_mut);
         match low.keys.len() {
             len if len > left_len => low.move_to(left_len..len, high, 0),
             len => high.move_to(0..left_len - len, low, len),

@@ -20,11 +20,12 @@ pub(crate) fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
-/// Starts loading about `len` bytes from `start`.
+/// Starts loading `len` bytes from `start`.
 #[inline(always)]
 pub(crate) fn prefetch_bytes<T>(start: *const T, len: usize) {
     // A count that depends on the length alone is unrolled for a constant one, and otherwise predicts better.
-    for line in 0..=len / CACHE_LINE {
+    for line in 0..len.div_ceil(CACHE_LINE) {
         prefetch(start.cast::<u8>().wrapping_add(line * CACHE_LINE));
     }
+    prefetch(start.cast::<u8>().wrapping_add(len.saturating_sub(1)));
 }

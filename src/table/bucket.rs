@@ -238,7 +238,7 @@ impl<'a> Bucket<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn stored_key(self, index: usize) -> Key<'a> {
         if let Some(key_len) = self.shape().key_len() {
             return Key::Inline(&self.keys()[index * key_len..][..key_len]);
@@ -311,7 +311,7 @@ impl<'a> Bucket<'a> {
         (first, (first..tags.len()).take_while(move |&index| tags[index] == tag))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(self, position: Position, key: &[u8]) -> Option<usize> {
         let (first, mut tied) = self.tied_with(position);
         prefetch(self.values().as_ptr().wrapping_add(first));
