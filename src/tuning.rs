@@ -42,11 +42,11 @@ pub const PREFETCH_FROM_LEN: usize = sized(16_384, 16);
 pub const ORDER_BATCH: usize = sized(32, 2);
 /// Changes that an ordered read corrects for. Beyond them it catches up first.
 pub const READ_BACKLOG: usize = sized(64, 3);
-/// Changes applied in one hold of the order lock.
+/// One hold of the order lock applies whole commits until it has applied this many changes.
 pub const CATCH_UP_STEP: usize = sized(128, 4);
 /// Beyond this backlog, writers pause for whoever holds the order lock.
 pub const BACKLOG_LIMIT: usize = 1024;
-/// How long they pause, once in each batch.
+/// How long they pause for each multiple of that limit, once in each batch.
 pub const BACKLOG_PAUSE: Duration = Duration::from_micros(100);
 /// A larger write brings its own tree instead of a list of changes.
 /// At least `READ_BACKLOG`, so that no read corrects across such a write.
@@ -80,5 +80,7 @@ pub const GARBAGE_ALLOWANCE: usize = 2 << 20;
 pub const SWEEP_INTERVAL: Duration =
     if cfg!(zstore_loom) { Duration::from_hours(24) } else { Duration::from_millis(100) };
 
+/// Set algebra takes in at least this many members at a time.
+pub const MERGE_ROUND_LEN: usize = sized(1 << 16, 16);
 /// Smaller bulk jobs are not worth starting threads for.
 pub const PARALLEL_FROM_LEN: usize = sized(32_768, 2048);

@@ -46,7 +46,7 @@ pub enum Head<'g> {
     Flushed,
 }
 
-// Heads change with at least Release and are loaded with Acquire, which publishes the state or claim.
+// Heads change with at least Release and are loaded with at least Acquire, which publishes the state or claim.
 impl Cell {
     /// A cell that owns `state` if it is ever published.
     pub fn new(state: &NewState<'_>) -> NonNull<Cell> {
@@ -106,7 +106,7 @@ impl Cell {
 
     #[inline]
     pub fn head<'g>(&'g self, guard: &'g Guard) -> Head<'g> {
-        match self.head.load(Acquire) {
+        match self.head.load(SeqCst) {
             // SAFETY: a head has taken effect, and is retired only after it has been replaced.
             state if state.addr() & CLAIM_TAG == 0 => Head::State(unsafe { State::load(state, guard) }),
             DEAD => Head::Dead,

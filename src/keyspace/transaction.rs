@@ -325,7 +325,8 @@ impl<'e> Txn<'e> {
         self.release(&guard);
         let pace = published.into_iter().flatten().map(State::follow).max().unwrap_or_default();
         drop(guard);
-        waiters.iter().for_each(|waiter| waiter.wake());
+        // One that may flush holds a lock that a waker could want, and wakes everybody afterwards.
+        waiters.iter().filter(|_| !self.may_flush).for_each(|waiter| waiter.wake());
         pace.keep();
         reclaim::relieve(live_bytes);
     }

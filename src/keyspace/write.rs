@@ -117,7 +117,7 @@ impl Engine {
         let result = command(&view, &mut write);
         if result.is_err() || write.is_empty() {
             return if view.is_intact() {
-                Attempt::Done { result, wake: None, pace: Pace::Fine, live_bytes: 0 }
+                Attempt::Done { result, wake: None, pace: Pace::default(), live_bytes: 0 }
             } else {
                 Attempt::Lost
             };

@@ -14,7 +14,7 @@ use crate::sync::Ordering::Relaxed;
 use crate::sync::statistic::AtomicUsize;
 use crate::sync::{self, AtomicU64, Mutex, ReadMostlyLock, ReadMostlyReadGuard, ReadMostlyWriteGuard};
 use crate::table::Table;
-use crate::tuning::{BACKLOG_LIMIT, BACKLOG_PAUSE, CATCH_UP_STEP, PREFETCH_FROM_LEN, READ_BACKLOG};
+use crate::tuning::{BACKLOG_LIMIT, BACKLOG_PAUSE, CATCH_UP_STEP, ORDER_BATCH, PREFETCH_FROM_LEN, READ_BACKLOG};
 
 pub struct Indexed {
     pub(super) table: Table,
@@ -60,21 +60,17 @@ impl Backlog {
     }
 }
 
-/// Whether writers are outrunning the tree.
+/// How far writers have outrun the tree, in multiples of the backlog's limit.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[must_use]
-pub enum Pace {
-    #[default]
-    Fine,
-    TooFast,
-}
+pub struct Pace(u32);
 
 impl Pace {
-    /// Bounds the log's growth, and frees a core for the lock's holder. Call it unpinned.
+    /// Slows writers to the tree's speed, and frees a core for the lock's holder. Call it unpinned.
     #[inline]
     pub fn keep(self) {
-        if self == Pace::TooFast {
-            sync::thread::sleep(BACKLOG_PAUSE);
+        if self.0 > 0 {
+            sync::thread::sleep(BACKLOG_PAUSE * self.0);
         }
     }
 }
@@ -143,24 +139,27 @@ impl Indexed {
     /// A writer's share of keeping the tree up, if its commit completes a batch. It waits for nobody.
     #[inline]
     pub fn follow(&self, target: &Commit) -> Pace {
-        if !target.completes_batch() {
-            return Pace::Fine;
-        }
-        self.try_advance(target);
-        if self.backlog(target) < BACKLOG_LIMIT { Pace::Fine } else { Pace::TooFast }
+        if target.completes_batch() { self.take_turn(target) } else { Pace::default() }
     }
 
     #[inline(never)]
-    fn try_advance(&self, target: &Commit) {
+    fn take_turn(&self, target: &Commit) -> Pace {
+        const MOST_PAUSES: usize = 100;
+        // Applying a multiple of what it added makes up for the turns that others missed.
+        let leave = self.backlog(target).saturating_sub(4 * target.changes().len().max(ORDER_BATCH));
+        while self.backlog(target) > leave && self.try_advance(target) {}
+        Pace((self.backlog(target) / BACKLOG_LIMIT).min(MOST_PAUSES) as u32)
+    }
+
+    /// Takes one step towards `target`, unless the lock is taken.
+    fn try_advance(&self, target: &Commit) -> bool {
         let prefetched = target.len() >= PREFETCH_FROM_LEN;
         if prefetched {
             // The cache misses are most of the work, and readers need not wait for those.
-            let Some(order) = self.order.try_read() else { return };
+            let Some(order) = self.order.try_read() else { return false };
             order.tree.prefetch(order.applied().changes_until(None).take(self.backlog(target).min(CATCH_UP_STEP)));
         }
-        if let Some(mut order) = self.order.try_write() {
-            self.advance(&mut order, target, prefetched);
-        }
+        self.order.try_write().map(|mut order| self.advance(&mut order, target, prefetched)).is_some()
     }
 
     /// Locks the tree, at most `allowed` behind `target`. It may be ahead.

@@ -123,7 +123,7 @@ impl<'a> State<'a> {
     /// See [`Indexed::follow`].
     #[inline]
     pub fn follow(self) -> Pace {
-        self.commit().map_or(Pace::Fine, |commit| commit.set().follow(commit))
+        self.commit().map_or(Pace::default(), |commit| commit.set().follow(commit))
     }
 
     /// To be trusted only if the view is intact afterwards.

@@ -14,6 +14,7 @@ use crate::order::Entry;
 use crate::parallel::{self, Workers};
 use crate::position::{Position, Positions};
 use crate::set::{Frozen, Meta, Placed};
+use crate::tuning::MERGE_ROUND_LEN;
 use crate::{Member, Members, Result};
 
 impl<M: Mode> Store<M> {
@@ -238,13 +239,13 @@ impl Job<'_> {
         self.inputs.iter().map(|input| input.len).sum()
     }
 
-    /// A member's score in the result, given the inputs that hold it, in order, and its weighted scores there.
-    fn fold(&self, mut occurrences: impl ExactSizeIterator<Item = (usize, f64)>) -> Option<f64> {
+    /// A member's score in the result, given which of `inputs` inputs hold it, in order, and its weighted scores there.
+    fn fold(&self, inputs: usize, mut occurrences: impl ExactSizeIterator<Item = (usize, f64)>) -> Option<f64> {
         let count = occurrences.len();
         let (first_input, first_score) = occurrences.next()?;
         let is_included = match self.operation {
             Operation::Union => true,
-            Operation::Intersection => count == self.inputs.len(),
+            Operation::Intersection => count == inputs,
             Operation::Difference => count == 1 && first_input == 0,
         };
         is_included.then(|| occurrences.fold(first_score, |sum, (_, score)| self.aggregate.combine(sum, score)))
@@ -293,19 +294,54 @@ impl Job<'_> {
         }
     }
 
+    /// Merges a few inputs at a time into the result so far, so that memory does not grow with their number.
     fn merge(&self, sets: Vec<Frozen>, positions: &Positions, workers: Workers) -> Placed {
+        let mut inputs = sets.iter().zip(self.inputs.iter().map(|input| input.weight)).peekable();
+        let mut so_far = None::<Vec<(Position, Entry)>>;
+        loop {
+            // A round that takes in as much as it carries over keeps the work linear.
+            let least = so_far.as_ref().map_or(0, Vec::len).max(MERGE_ROUND_LEN);
+            let (mut round, mut len) = (Vec::new(), 0);
+            while let Some(input) = inputs.next_if(|_| len < least || so_far.is_none() && round.len() < 2) {
+                len += input.0.len();
+                round.push(input);
+            }
+            let merged = self.merge_round(so_far.take(), &round, positions, workers);
+            if inputs.peek().is_none() {
+                return merged;
+            }
+            so_far = Some(merged.into_iter().flatten().collect());
+        }
+    }
+
+    /// The result so far, if any, counts as the first input.
+    fn merge_round(
+        &self,
+        so_far: Option<Vec<(Position, Entry)>>,
+        weighted: &[(&Frozen, f64)],
+        positions: &Positions,
+        workers: Workers,
+    ) -> Placed {
+        let first_set = usize::from(so_far.is_some());
+        let (inputs, so_far) = (first_set + weighted.len(), so_far.unwrap_or_default());
         // Some of all the inputs' members, laid end to end, each with its input and its weighted score.
         let occurrences = |mut wanted: Range<usize>| {
-            sets.iter().zip(&self.inputs).enumerate().flat_map(move |(index, (set, input))| {
-                let ranks = wanted.start.min(input.len)..wanted.end.min(input.len);
-                wanted = wanted.start - ranks.start..wanted.end - ranks.end;
-                set.iter(ranks).map(move |(member, score)| {
-                    let entry = Entry { score: self.aggregate.weigh(score, input.weight), member: member.into() };
+            let mut share_of_next = move |len: usize| {
+                let share = wanted.start.min(len)..wanted.end.min(len);
+                wanted = wanted.start - share.start..wanted.end - share.end;
+                share
+            };
+            let carried =
+                so_far[share_of_next(so_far.len())].iter().map(|(position, entry)| (*position, (0, entry.clone())));
+            carried.chain(weighted.iter().zip(first_set..).flat_map(move |(&(set, weight), index)| {
+                set.iter(share_of_next(set.len())).map(move |(member, score)| {
+                    let entry = Entry { score: self.aggregate.weigh(score, weight), member: member.into() };
                     (positions.of(member), (index, entry))
                 })
-            })
+            }))
         };
-        workers.group_by_position(self.total_len(), occurrences, |group| {
+        let len = so_far.len() + weighted.iter().map(|(set, _)| set.len()).sum::<usize>();
+        workers.group_by_position(len, occurrences, |group| {
             // Sorting plain integers is several times faster than sorting the occurrences.
             let mut order: Vec<_> =
                 (group.iter().zip(0..)).map(|((position, _), at)| u128::from(position.word()) << 64 | at).collect();
@@ -317,12 +353,14 @@ impl Job<'_> {
                 // The sort is stable, so each member's inputs stay in order.
                 colliding.sort_by_key(|key| &occurrence(key).1.member);
                 for run in colliding.chunk_by(|a, b| occurrence(a).1.member == occurrence(b).1.member) {
-                    let score = self.fold(run.iter().map(occurrence).map(|(input, entry)| (*input, entry.score)));
+                    let score =
+                        self.fold(inputs, run.iter().map(occurrence).map(|(input, entry)| (*input, entry.score)));
                     result.extend(
                         score.map(|score| (position, Entry { score, member: occurrence(&run[0]).1.member.clone() })),
                     );
                 }
             }
+            result.shrink_to_fit();
             result
         })
     }

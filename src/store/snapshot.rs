@@ -37,7 +37,7 @@ impl<M: Mode> Store<M> {
 impl Store {
     /// Every key and its set, at one instant, in no particular order. It takes O(1) for each key.
     ///
-    /// Writers go on meanwhile, but each write briefly reserves its key until
+    /// Writers go on meanwhile, but each write runs as a transaction until
     /// this returns. A key that expires before then may be left out. It waits for
     /// calls that are already running, and for another `snapshot_all` or a flush.
     ///

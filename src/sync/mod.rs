@@ -28,12 +28,11 @@ pub(crate) mod statistic {
     pub(crate) type AtomicUsize = std::sync::atomic::AtomicUsize;
 }
 
-/// A `SeqCst` fence that directly follows a `SeqCst` read-modify-write, which on x86 is one already.
+/// Goes between a `SeqCst` read-modify-write and a `SeqCst` load. They are ordered already, but loom
+/// treats such accesses as `AcqRel`, and needs a fence to say so.
 #[inline(always)]
 pub(crate) fn fence_after_update() {
-    if cfg!(all(target_arch = "x86_64", not(zstore_loom))) {
-        std::sync::atomic::compiler_fence(Ordering::SeqCst);
-    } else {
+    if cfg!(zstore_loom) {
         fence(Ordering::SeqCst);
     }
 }

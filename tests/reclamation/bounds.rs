@@ -1,7 +1,7 @@
 //! Garbage, cursors and snapshots cost a bounded amount while the store is in use.
 
 use fastrand::Rng;
-use zstore::{Cursor, ScanOptions, Store};
+use zstore::{Aggregate, Cursor, ScanOptions, Sources, Store};
 
 use crate::allocator::bytes_allocated_during;
 use crate::support::threads::{in_parallel, scaled};
@@ -37,6 +37,37 @@ fn churn_by_64_threads_peaks_under_twice_the_live_data() {
         let live = before.max(meter.settled());
         println!("live {before} then {live}, peak {peak}");
         assert!(peak < 2 * live, "{peak} bytes at the peak for {live} of live data");
+    });
+}
+
+/// A writer that finds the order lock taken leaves its changes behind, and later ones must make up for it.
+#[test]
+fn writers_of_large_batches_that_collide_leave_no_growing_log() {
+    metered(|meter| {
+        let (store, live) = loaded(meter, 10_000);
+        let batch = if cfg!(zstore_tiny) { 8 } else { 200 };
+        in_parallel(4, |thread| {
+            let mut rng = Rng::with_seed(thread as u64);
+            for _ in 0..3000 {
+                let pairs = (0..batch).map(|_| (player(rng.usize(..10_000)), rng.f64()));
+                store.zadd_multiple("k", pairs).unwrap();
+            }
+        });
+        let after = meter.settled();
+        assert!(after < live + 4 * KIB * KIB, "{after} bytes for {live} of live data");
+    });
+}
+
+#[test]
+fn a_union_of_many_like_sets_takes_memory_for_its_result_and_not_for_their_sum() {
+    metered(|meter| {
+        let (store, live) = loaded(meter, 50_000);
+        let sources = Sources::new(["k"; 40]).aggregate(Aggregate::Count);
+        let peak = meter.peak_during(|| {
+            let union = store.zunion(&sources);
+            assert!(union.len() == 50_000 && union.iter().all(|(_, count)| count == 40.0));
+        });
+        assert!(peak < 10 * live, "{peak} bytes at the peak for {live} of live data");
     });
 }
 
