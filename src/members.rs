@@ -5,7 +5,7 @@ use std::fmt;
 use std::iter::FusedIterator;
 
 use crate::Member;
-use crate::tuning::SPARE_RESULT_BYTES;
+use crate::tuning::{REUSES_MEMORY, SPARE_RESULT_BYTES};
 
 /// An owned list of members with their scores, kept in two flat buffers.
 ///
@@ -38,7 +38,8 @@ pub(crate) fn release_spare() {
 impl Drop for Members {
     #[inline]
     fn drop(&mut self) {
-        if (1..=SPARE_RESULT_BYTES).contains(&(self.entries.capacity() * size_of::<Entry>() + self.bytes.capacity())) {
+        let bytes = self.entries.capacity() * size_of::<Entry>() + self.bytes.capacity();
+        if REUSES_MEMORY && (1..=SPARE_RESULT_BYTES).contains(&bytes) {
             self.entries.clear();
             self.bytes.clear();
             let buffers = (std::mem::take(&mut self.entries), std::mem::take(&mut self.bytes));

@@ -64,13 +64,15 @@ pub const MOST_BACKOFF: usize = sized(1024, 0);
 pub const PATIENCE: usize = sized(64, 0);
 
 /// A thread hands its garbage to the collector in batches of this size. Models free at the first chance.
-pub const GARBAGE_BATCH_BYTES: usize = if cfg!(zstore_loom) { 0 } else { sized(32 << 10, 1 << 10) };
-/// Batches that can wait for their thread to free them. Test builds free at once, for the sanitizers to see.
-pub const RETURNED_BATCHES: usize = sized(3, 0);
+pub const GARBAGE_BATCH_BYTES: usize = if cfg!(zstore_loom) { 1 } else { sized(32 << 10, 1 << 10) };
+/// Whether threads keep freed memory for reuse. Test builds free at once, for the sanitizers to see.
+pub const REUSES_MEMORY: bool = sized(1, 0) == 1;
+/// Batches that can wait for their thread to free them.
+pub const RETURNED_BATCHES: usize = 3;
 /// Freed blocks that a thread keeps for reuse.
-pub const SPARE_BLOCK_BYTES: usize = sized(160 << 10, 0);
+pub const SPARE_BLOCK_BYTES: usize = 160 << 10;
 /// The largest result whose buffers a thread keeps for its next one.
-pub const SPARE_RESULT_BYTES: usize = sized(32 << 10, 0);
+pub const SPARE_RESULT_BYTES: usize = 32 << 10;
 /// Larger garbage is freed by the janitor instead of by a passing call.
 pub const HEAVY_GARBAGE_BYTES: usize = sized(256 << 10, 16 << 10);
 /// Uncollected garbage that never slows a writer, however small the store.

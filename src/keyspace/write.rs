@@ -60,7 +60,7 @@ impl Engine {
         mut attempts: usize,
         mut command: impl for<'a> FnMut(&View<'a>, &mut Write<'a>) -> Result<R>,
     ) -> Option<Result<R>> {
-        let (mut turn, mut backoff) = (None, MOST_BACKOFF / 8);
+        let (mut turn, mut halvings) = (None, 3u32);
         while attempts > 0 {
             let attempt = self.attempt(key, &mut command, &reclaim::pin());
             drop(turn.take());
@@ -75,8 +75,8 @@ impl Engine {
                 Attempt::Wasted => {
                     attempts -= 1;
                     // Letting the winner run on with the cache lines in hand beats taking turns.
-                    (0..backoff).for_each(|_| spin_loop());
-                    backoff = MOST_BACKOFF.min(2 * backoff);
+                    (0..MOST_BACKOFF >> halvings).for_each(|_| spin_loop());
+                    halvings = halvings.saturating_sub(1);
                 }
                 Attempt::Reserved(hold) if hold.cell().turnstile.try_lock_for(LOOK_AGAIN_AFTER) => {
                     turn = Some(Turn { engine: self, key, hold: Some(hold) });

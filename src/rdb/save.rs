@@ -45,7 +45,7 @@ struct Chunk {
 /// # Errors
 ///
 /// [`Error::Io`](super::Error::Io), after which the writer holds part of a file.
-/// [`save`](super::save) replaces a file safely.
+/// [`save`](super::save()) replaces a file safely.
 pub fn save_to(store: &Store, mut writer: impl Write, mut progress: impl FnMut(Progress)) -> Result<Totals> {
     let sets = &store.snapshot_all()[..];
     let (parts, all_members) = plan(sets);

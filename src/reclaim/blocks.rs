@@ -12,7 +12,7 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 
-use crate::tuning::SPARE_BLOCK_BYTES;
+use crate::tuning::{REUSES_MEMORY, SPARE_BLOCK_BYTES};
 
 /// Of every block.
 pub const ALIGN: usize = 16;
@@ -96,13 +96,15 @@ pub fn release_spares(keep_new: bool) {
                 }
             }
         }
-        spares.room.set(if keep_new { SPARE_BLOCK_BYTES } else { 0 });
+        spares.room.set(if keep_new && REUSES_MEMORY { SPARE_BLOCK_BYTES } else { 0 });
     });
 }
 
-/// Whether the spares have no room for `bytes` more, so that they are probably of sizes that nobody wants.
-pub fn spares_lack_room_for(bytes: usize) -> bool {
-    SPARES.with(|spares| spares.room.get() < bytes.min(SPARE_BLOCK_BYTES))
+/// Releases the spares if they lack room for `bytes` more. They are then probably of sizes that nobody wants.
+pub fn make_room_for(bytes: usize) {
+    if SPARES.with(|spares| spares.room.get() < bytes) {
+        release_spares(true);
+    }
 }
 
 /// A `Box` in a block.

@@ -21,7 +21,7 @@ pub use blocks::Block;
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::statistic::AtomicUsize;
 use crate::sync::{self, AtomicBool, AtomicPtr, EpochGuard, EpochHandle, Mutex, thread, thread_local};
-use crate::tuning::{GARBAGE_ALLOWANCE, GARBAGE_BATCH_BYTES, RETURNED_BATCHES};
+use crate::tuning::{GARBAGE_ALLOWANCE, GARBAGE_BATCH_BYTES, RETURNED_BATCHES, REUSES_MEMORY};
 
 /// Bytes handed to the collector and not yet freed.
 static UNCOLLECTED: AtomicUsize = AtomicUsize::new(0);
@@ -86,7 +86,7 @@ type Returned = Mutex<ArrayVec<Batch, RETURNED_BATCHES>>;
 struct Local {
     epoch: EpochHandle,
     batch: RefCell<Batch>,
-    returned: Arc<Returned>,
+    returned: Option<Arc<Returned>>,
 }
 
 thread_local! {
@@ -97,7 +97,11 @@ thread_local! {
 impl Local {
     fn new() -> Self {
         blocks::release_spares(true);
-        Local { epoch: sync::register_with_epoch(), batch: RefCell::default(), returned: Arc::default() }
+        Local {
+            epoch: sync::register_with_epoch(),
+            batch: RefCell::default(),
+            returned: REUSES_MEMORY.then(Arc::default),
+        }
     }
 
     #[cold]
@@ -106,8 +110,8 @@ impl Local {
         let batch = self.batch.take();
         if !batch.garbage.is_empty() {
             UNCOLLECTED.fetch_add(batch.bytes, Relaxed);
-            let home = (RETURNED_BATCHES > 0 && batch.bytes <= 2 * GARBAGE_BATCH_BYTES)
-                .then(|| Arc::downgrade(&self.returned));
+            // An oversized batch must not wait for a thread that may have gone idle.
+            let home = self.returned.as_ref().filter(|_| batch.bytes < 2 * GARBAGE_BATCH_BYTES).map(Arc::downgrade);
             guard.defer(move || {
                 UNCOLLECTED.fetch_sub(batch.bytes, Relaxed);
                 // If the thread has ended, is busy there, or is not collecting what it has, the batch is freed here.
@@ -120,14 +124,9 @@ impl Local {
     }
 
     fn free_returned(&self) {
-        let returned =
-            (RETURNED_BATCHES > 0).then(|| self.returned.try_lock()).flatten().map(|mut returned| returned.take());
-        if returned.as_ref().is_some_and(|returned| !returned.is_empty())
-            && blocks::spares_lack_room_for(GARBAGE_BATCH_BYTES)
-        {
-            blocks::release_spares(true);
-        }
-        for Batch { mut garbage, .. } in returned.into_iter().flatten() {
+        let returned = self.returned.as_deref().and_then(Mutex::try_lock).map(|mut returned| returned.take());
+        for Batch { mut garbage, bytes } in returned.into_iter().flatten() {
+            blocks::make_room_for(bytes);
             garbage.clear();
             let mut current = self.batch.borrow_mut();
             if current.garbage.capacity() == 0 {
