@@ -123,6 +123,7 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Reads the whole later log, so many members go through [`View::scores`] instead.
     #[inline]
     pub fn find(&self, member: &[u8]) -> Found<'a> {
         let latest = self.find_latest(member);
@@ -150,7 +151,7 @@ impl<'a> View<'a> {
     }
 
     /// Yields `items`, having started the lookup of each one's member some items earlier.
-    pub fn prefetching<'m, T>(
+    fn prefetching<'m, T>(
         &self,
         items: impl Iterator<Item = T> + Clone,
         member: impl Fn(T) -> &'m [u8],

@@ -8,7 +8,7 @@ use super::{Mode, Store};
 use crate::clock::Millis;
 use crate::error::{check_key, check_member, check_score};
 use crate::keyspace::{Engine, Retries, Scope};
-use crate::set::{Content, Meta, View, Write};
+use crate::set::{Content, Found, Meta, View, Write};
 use crate::{Error, MAX_SET_LEN, Members, Result};
 
 /// When a member is added or given a new score: the flags of ZADD.
@@ -236,14 +236,11 @@ fn add_many(scope: Scope<'_>, key: &[u8], pairs: &Members, condition: AddIf) -> 
     scope.write(key, Retries::for_members(pairs.len()), |view, write| {
         let mut outcome = Added::default();
         let mut scores = HashMap::with_capacity(pairs.len());
-        for (member, score) in view.prefetching(pairs.iter(), |(member, _)| member) {
-            let (_, current) = scores.entry(member).or_insert_with(|| {
-                let found = view.find(member);
-                (found, found.score)
-            });
+        for ((member, score), old) in pairs.iter().zip(view.scores(pairs.iter().map(|(member, _)| member))) {
+            let (_, current) = scores.entry(member).or_insert((old, old));
             *current = outcome.offer(*current, score + 0.0, condition);
         }
-        scores.into_iter().for_each(|(member, (found, score))| write.set(member, found, score));
+        scores.into_iter().for_each(|(member, (old, new))| write.set(member, Found::at(old), new));
         check_len(write.len_after(view))?;
         Ok(outcome)
     })

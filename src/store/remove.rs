@@ -142,9 +142,11 @@ fn remove_members(scope: Scope<'_>, key: &[u8], members: &[&[u8]]) -> usize {
     scope.modify(key, Retries::for_members(members.len()), |view, write| {
         match members {
             [member] => write.set(member, view.find(member), None),
-            _ => view
-                .prefetching(members.iter(), |member| member)
-                .for_each(|member| write.set(member, view.find(member), None)),
+            _ => {
+                for (member, score) in members.iter().zip(view.scores(members.iter().copied())) {
+                    write.set(member, Found::at(score), None);
+                }
+            }
         }
         view.len() - write.len_after(view)
     })

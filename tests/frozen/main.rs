@@ -108,6 +108,27 @@ fn writers_outrun_a_frozen_holder_of_the_order_lock() {
     supervised(|| Trial { setup: scenes::TREE_BEHIND, victims, runners, writers: Writers::NeverWait }.run());
 }
 
+/// Read once for each member, a log that others keep extending would take exponential time.
+#[test]
+fn a_stalled_multi_member_write_reads_the_log_only_once() {
+    const LATER_WRITES: usize = 1000;
+    const MEMBERS: [&str; 8] = ["b", "c", "d", "e", "f", "g", "h", "i"];
+    let victims = commands![s => s.zadd_multiple(KEY, MEMBERS.map(|name| (name, 9.0))), s.zrem_multiple(KEY, MEMBERS)];
+    supervised(|| {
+        for &victim in victims {
+            for steps in 0..20 {
+                note_progress(format!("{} stalled after {steps} steps", victim.source));
+                let scene = scenes::FULL_BUCKET.build();
+                let mut stalled = Stepped::start(&scene, victim, steps);
+                (0..LATER_WRITES).for_each(|_| _ = scene.zincr(KEY, "a", 1.0));
+                stalled.advance(3 * LATER_WRITES);
+                assert!(!stalled.is_frozen(), "{} took too many steps", victim.source);
+                stalled.finish();
+            }
+        }
+    });
+}
+
 /// Writers that find a key reserved queue for a turn, which one of them may then never give up.
 #[test]
 fn a_writer_frozen_in_its_turn_does_not_hold_up_the_next() {
