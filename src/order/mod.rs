@@ -147,7 +147,7 @@ impl Tree {
         // A moving member keeps its allocation.
         let member = change.before().map(|score| self.remove(Cut::before(score, &change.member)));
         if let Some(score) = change.after() {
-            self.insert(Entry { score, member: member.unwrap_or_else(|| change.member.clone()) });
+            self.insert(Cut::before(score, &change.member), member.unwrap_or_else(|| change.member.clone()));
         }
     }
 
@@ -177,12 +177,12 @@ impl Tree {
     }
 
     #[inline]
-    fn insert(&mut self, entry: Entry) {
+    fn insert(&mut self, cut: Cut<'_>, member: Member) {
         if self.root.is_full() {
             self.root = Arc::new(Node::over([Arc::clone(&self.root)].into_iter()));
             open_lower_bound(make_mut(&mut self.root));
         }
-        make_mut(&mut self.root).insert(entry);
+        make_mut(&mut self.root).insert(cut, member);
         self.len += 1;
     }
 

@@ -96,9 +96,9 @@ impl Node {
         keys.count_before(cut.on(Side::After)).saturating_sub(1)
     }
 
-    /// Inserts into a node that is not full.
-    pub fn insert(&mut self, entry: Entry) {
-        let cut = Cut::before(entry.score, &entry.member);
+    /// Inserts `member` at `cut`, into a node that is not full. The cut has its own copy of
+    /// the bytes, because those of a long member that moves are seldom in cache.
+    pub fn insert(&mut self, cut: Cut<'_>, member: Member) {
         let mut node = self;
         while let Some(branch) = &mut node.branch {
             let mut index = Node::child_index(&node.keys, cut);
@@ -109,7 +109,7 @@ impl Node {
             branch.counts[index] += 1;
             node = make_mut(&mut branch.children[index]);
         }
-        node.keys.insert(node.keys.count_before(cut), entry);
+        node.keys.insert(node.keys.count_before(cut), Entry { score: cut.score, member });
     }
 
     /// Removes the entry just after `cut`, which exists.
