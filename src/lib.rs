@@ -54,8 +54,8 @@
 //! Lock-free means that an operation completes even if other threads are
 //! frozen at any step. The allocator and `parking_lot`'s wake-up queue are
 //! outside that claim, and a frozen thread delays the freeing of memory. Writers
-//! that outrun the order index by 1,024 changes sleep for 0.1 to 10 ms now and
-//! then. While [`snapshot_all`](Store::snapshot_all) runs, as at the start of a
+//! that outrun the order index by thousands of changes sleep for 0.1 to 10 ms
+//! now and then. While [`snapshot_all`](Store::snapshot_all) runs, as at the start of a
 //! save, writes are not lock-free: each runs as a transaction, and may wait for another.
 #![warn(missing_docs)]
 #![cfg_attr(not(test), warn(clippy::disallowed_types, clippy::disallowed_methods))]

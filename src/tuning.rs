@@ -45,7 +45,7 @@ pub const READ_BACKLOG: usize = sized(64, 3);
 /// One hold of the order lock applies whole commits until it has applied this many changes.
 pub const CATCH_UP_STEP: usize = sized(128, 4);
 /// Beyond this backlog, writers pause for whoever holds the order lock.
-pub const BACKLOG_LIMIT: usize = 1024;
+pub const BACKLOG_LIMIT: usize = sized(8192, 1024);
 /// How long they pause for each multiple of that limit, once in each batch.
 pub const BACKLOG_PAUSE: Duration = Duration::from_micros(100);
 /// A larger write brings its own tree instead of a list of changes.

@@ -68,6 +68,19 @@ impl Names {
         Ok(names)
     }
 
+    /// `copies` of each name: `ann`, `ann1`, `ann2` and so on.
+    pub fn numbered(&self, copies: u8) -> Result<Self> {
+        let mut names = Self::with_capacity(self.len() * usize::from(copies), 0)?;
+        for (name, copy) in self.iter().flat_map(|name| (0..copies).map(move |copy| (name, copy))) {
+            names.bytes.extend_from_slice(name);
+            if copy > 0 {
+                write!(names.bytes, "{copy}")?;
+            }
+            names.bounds.push(names.bytes.len());
+        }
+        Ok(names)
+    }
+
     pub fn len(&self) -> usize {
         self.bounds.len() - 1
     }

@@ -24,7 +24,8 @@ DATA = {
     "1m-long": "1M long members",
     "1k": "1,000 members",
     "10m": "10M members",
-    "words": "word list",
+    "words": "348k words",
+    "1m-words": "1M words",
     "100k-keys": "100,000 keys",
     "10k-keys": "10,000 keys",
     "1m-equal": "1M equal scores",
@@ -49,7 +50,7 @@ DATA = {
 # Each generated section: its part, its data, and its chart's title.
 SECTIONS = {
     "million": ("library", ["1m"], "Library, 1M members of 12 to 14 bytes"),
-    "sizes": ("library", ["1m-long", "1k", "words", "10m"], "Library, other members and sizes"),
+    "sizes": ("library", ["1m-long", "1k", "words", "1m-words", "10m"], "Library, other members and sizes"),
     "shapes": (
         "library",
         ["100k-keys", "10k-keys", "1m-equal", "100k-equal", "1m-rising", "100k-rising", "500k-pair", "50k-pair"],

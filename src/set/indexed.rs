@@ -69,6 +69,7 @@ impl Pace {
     /// Slows writers to the tree's speed, and frees a core for the lock's holder. Call it unpinned.
     #[inline]
     pub fn keep(self) {
+        // Yielding instead would hand the writers' share of the processor to any scanners.
         if self.0 > 0 {
             sync::thread::sleep(BACKLOG_PAUSE * self.0);
         }

@@ -21,7 +21,8 @@ pub struct Group {
 
 pub enum Members {
     Generated(usize, RangeInclusive<usize>),
-    WordList,
+    /// Each word this many times, told apart by a digit after the first.
+    WordList(u8),
 }
 
 pub struct Case {
@@ -209,19 +210,22 @@ pub fn groups() -> Vec<Group> {
     million.extend(extras().into_iter().chain([range_removal(10_000)]));
     let long = Column { scan: 2.0, write_scan: Some(2.0), zadd: 1.5, reads: None, mixed: 2.0 }.cases();
     let thousand = Column { scan: 1.0, write_scan: None, zadd: 1.0, reads: Some([1.0; 3]), mixed: 1.0 }.cases();
-    let words = vec![
-        scan().beats(Rivals::All, 2.0),
-        write_scan(1, 2.0),
-        calls("zadd", 1).beats(Rivals::All, 1.5),
-        calls("mixed", 2),
-    ];
+    let words = || {
+        vec![
+            scan().beats(Rivals::All, 2.0),
+            write_scan(1, 2.0),
+            calls("zadd", 1).beats(Rivals::All, 1.5),
+            calls("mixed", 2),
+        ]
+    };
     let ten_million = basics().into_iter().chain([calls("mixed", 2).zipf()]).chain(extras()).collect();
 
     vec![
         group("1m", 1, short(MILLION), million),
         group("1m-long", 1, Members::Generated(MILLION, 36..=40), long),
         group("1k", 1, short(1_000), thousand),
-        group("words", 1, Members::WordList, words),
+        group("words", 1, Members::WordList(1), words()),
+        group("1m-words", 1, Members::WordList(3), words()),
         small_keys("100k-keys", 100_000),
         small_keys("10k-keys", 10_000),
         equal("1m-equal", MILLION),

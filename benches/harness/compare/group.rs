@@ -22,7 +22,7 @@ impl Group {
     pub fn dataset(&self, word_list: &Path) -> Result<Dataset> {
         let members = match &self.members {
             Members::Generated(count, len) => Names::generate("user:", *count, len.clone())?,
-            Members::WordList => Names::read(word_list)?,
+            Members::WordList(copies) => Names::read(word_list)?.numbered(*copies)?,
         };
         Dataset::new(self.keys, members, self.scores)
     }

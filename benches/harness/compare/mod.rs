@@ -63,7 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
         return plan.run_here(options);
     }
 
-    if let Some(plan) = plans.iter().find(|plan| matches!(plan.group.members, cases::Members::WordList)) {
+    if let Some(plan) = plans.iter().find(|plan| matches!(plan.group.members, cases::Members::WordList(_))) {
         plan.group.dataset(&options.word_list).context("the `words` cases need wamerican-huge or --word-list")?;
     }
     let mut board = Scoreboard::new(kinds.iter().map(|kind| kind.name()).collect(), &comparison.output);
