@@ -86,7 +86,7 @@ impl Workers {
         if self.in_pool { rayon::join(a, b) } else { (a(), b()) }
     }
 
-    fn map<T: Send, R: Send>(self, items: Vec<T>, map: impl Fn(T) -> R + Sync + Send) -> Vec<R> {
+    pub fn map<T: Send, R: Send>(self, items: Vec<T>, map: impl Fn(T) -> R + Sync + Send) -> Vec<R> {
         if self.in_pool { items.into_par_iter().map(map).collect() } else { items.into_iter().map(map).collect() }
     }
 }

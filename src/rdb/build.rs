@@ -50,13 +50,11 @@ impl<'scope, 'env> Builders<'scope, 'env> {
     pub fn finish(self) -> Result<()> {
         drop(self.queue);
         let last = build(self.store, self.batch);
-        let (mut seeds, mut offsets) = Built::default();
-        for built in join_all(self.threads).into_iter().chain([last]) {
-            let (more_seeds, more_offsets) = built?;
-            seeds.extend(more_seeds);
-            offsets.extend(more_offsets);
-        }
-        self.store.plant(seeds).map_err(|index| Error::damaged(offsets[index], "the same key is stored twice"))
+        let (seeds, offsets): (Vec<_>, Vec<_>) =
+            join_all(self.threads).into_iter().chain([last]).collect::<Result<_>>()?;
+        let offsets = offsets.concat();
+        let planted = self.store.plant(seeds.into_iter().flatten(), offsets.len());
+        planted.map_err(|index| Error::damaged(offsets[index], "the same key is stored twice"))
     }
 
     fn start_threads(&mut self) -> io::Result<SyncSender<Vec<SetRecord>>> {

@@ -123,6 +123,10 @@ impl Forms<'_> {
             let is_new = !pairs.iter().any(|(_, other)| same_bytes(other, member));
             pairs.try_push((score + 0.0, member)).ok().filter(|()| is_new)?;
         }
+        // Files list members from the highest down, which is a short sort's worst case.
+        if pairs.first() > pairs.last() {
+            pairs.reverse();
+        }
         pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)));
         let packs = self.admits(pairs.len(), pairs.iter().map(|(_, member)| member.len()));
         packs.then(|| Packed::from_sorted(meta, pairs.iter().map(|&(score, member)| (member, score))))

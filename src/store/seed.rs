@@ -15,7 +15,7 @@ impl Store {
     }
 
     /// Makes `seeds` the keys of a store that has not been used yet, or returns the index of one whose key came before.
-    pub(crate) fn plant(&self, seeds: Vec<Seed>) -> Result<(), usize> {
-        self.engine().plant(seeds)
+    pub(crate) fn plant(&self, seeds: impl Iterator<Item = Seed>, len: usize) -> Result<(), usize> {
+        self.engine().plant(seeds, len)
     }
 }
