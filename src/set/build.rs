@@ -47,7 +47,7 @@ impl Forms<'_> {
 
     /// A set of distinct `entries` in any order.
     pub fn build(self, meta: Meta, entries: Vec<Entry>, workers: Workers) -> Content {
-        self.pack(meta, entries).unwrap_or_else(|entries| {
+        self.pack(meta, entries).map(Content::Packed).unwrap_or_else(|entries| {
             let placed = self.place(entries.len(), |range| entries[range].iter().cloned(), workers);
             self.index(meta, &placed, || entries, workers)
         })
@@ -67,12 +67,12 @@ impl Forms<'_> {
         }
     }
 
-    fn pack(self, meta: Meta, mut entries: Vec<Entry>) -> Result<Content, Vec<Entry>> {
+    fn pack(self, meta: Meta, mut entries: Vec<Entry>) -> Result<Packed, Vec<Entry>> {
         if !self.admits(entries.len(), entries.iter().map(|entry| entry.member.len())) {
             return Err(entries);
         }
         entries.sort_unstable_by(Entry::order);
-        Ok(Content::Packed(Packed::from_sorted(meta, entries.iter().map(Entry::pair))))
+        Ok(Packed::from_sorted(meta, entries.iter().map(Entry::pair)))
     }
 
     /// `entries` gives any range of `len` entries.
@@ -202,12 +202,7 @@ impl Forms<'_> {
             }
         });
         // A count that is off means a race, which the commit will lose anyway.
-        let packable =
-            !too_long && entries.len() == len && self.admits(len, entries.iter().map(|entry| entry.member.len()));
-        packable.then(|| {
-            entries.sort_unstable_by(Entry::order);
-            Packed::from_sorted(meta, entries.iter().map(Entry::pair))
-        })
+        if too_long || entries.len() != len { None } else { self.pack(meta, entries).ok() }
     }
 }
 
