@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
 use std::ptr;
 
@@ -19,35 +19,27 @@ const INLINE_LEN: usize = 15;
 /// let member = zstore::Member::from(&b"John"[..]);
 /// assert_eq!(&*member, b"John");
 /// ```
-pub struct Member(Repr);
-
-/// The last byte tells which field is in use. An enum would say the same safely,
-/// but is moved in odd pieces, which stalls the loads that follow.
 #[repr(C)]
-union Repr {
-    /// Zero-padded bytes and then their length, which is also their sort order.
-    inline: [u8; 16],
-    shared: ManuallyDrop<Shared>,
+pub struct Member {
+    // In memory: zero-padded bytes and then their length, which is also their sort order. Or else the address
+    // of shared bytes, and `SHARED`. An enum would say the same safely, but two words travel in registers.
+    front: u64,
+    back: u64,
 }
 
-#[derive(Clone)]
-#[repr(C)]
-struct Shared {
-    bytes: SharedBytes,
-    /// All [`SHARED`].
-    tag: [u8; 16 - size_of::<SharedBytes>()],
-}
-
-const SHARED: u8 = u8::MAX;
+const SHARED: u64 = u64::MAX;
 
 enum Form<'a> {
     Inline(&'a [u8; 16]),
-    Shared(&'a Shared),
+    Shared(&'a [u8]),
 }
 
 #[inline]
-fn inline(bytes: &[u8]) -> Option<[u8; 16]> {
-    (bytes.len() <= INLINE_LEN).then(|| (little_endian_word(bytes) | (bytes.len() as u128) << 120).to_le_bytes())
+fn inline(bytes: &[u8]) -> Option<Member> {
+    (bytes.len() <= INLINE_LEN).then(|| {
+        let (front, back) = little_endian_words(bytes);
+        Member { front: front.to_le(), back: (back | (bytes.len() as u64) << 56).to_le() }
+    })
 }
 
 #[inline]
@@ -55,21 +47,16 @@ fn inline_len(inline: &[u8; 16]) -> usize {
     usize::from(inline[INLINE_LEN]) % 16
 }
 
+/// Fewer than 16 bytes, zero-padded. Overlapping loads avoid a call to `memcpy`.
 #[inline]
-fn sort_word(inline: &[u8; 16]) -> u128 {
-    u128::from_be_bytes(*inline)
-}
-
-/// Up to 16 bytes, zero-padded. Overlapping loads avoid a call to `memcpy`.
-#[inline]
-fn little_endian_word(bytes: &[u8]) -> u128 {
-    let len = bytes.len();
+fn little_endian_words(bytes: &[u8]) -> (u64, u64) {
+    let len = bytes.len() as u32;
     if let (Some(low), Some(high)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        u128::from(u64::from_le_bytes(*low)) | u128::from(u64::from_le_bytes(*high)) << (8 * (len - 8))
+        (u64::from_le_bytes(*low), u64::from_le_bytes(*high).unbounded_shr(8 * (16 - len)))
     } else if let (Some(low), Some(high)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        u128::from(u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << (8 * (len - 4)))
+        (u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << (8 * (len - 4)), 0)
     } else {
-        bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte))
+        (bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), 0)
     }
 }
 
@@ -85,26 +72,42 @@ pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 }
 
 impl Member {
-    pub(crate) const EMPTY: Member = Member(Repr { inline: [0; 16] });
+    pub(crate) const EMPTY: Member = Member { front: 0, back: 0 };
 
     #[inline]
     fn form(&self) -> Form<'_> {
-        // SAFETY: both fields initialise the last byte, and it says which one is in use.
+        // SAFETY: our reference keeps shared bytes allocated, and a member is 16 initialised bytes.
         unsafe {
-            match ptr::from_ref(&self.0).cast::<u8>().add(INLINE_LEN).read() {
-                SHARED => Form::Shared(&self.0.shared),
-                _ => Form::Inline(&self.0.inline),
+            match self.shared() {
+                Some(shared) => Form::Shared(&*ptr::from_ref(&shared.slice)),
+                None => Form::Inline(&*ptr::from_ref(self).cast()),
             }
         }
     }
 
-    /// The allocation behind a member too long to be inline.
+    /// Borrows the reference of a member too long to be inline. It must not outlive the member.
     #[inline]
-    pub(crate) fn shared(&self) -> Option<&SharedBytes> {
-        match self.form() {
-            Form::Inline(_) => None,
-            Form::Shared(shared) => Some(&shared.bytes),
-        }
+    fn shared(&self) -> Option<ManuallyDrop<SharedBytes>> {
+        let address = ptr::with_exposed_provenance(self.front as usize);
+        // SAFETY: `From` leaked the reference, and only `Drop` gives it up.
+        (self.back == SHARED).then(|| ManuallyDrop::new(unsafe { SharedBytes::from_raw(address) }))
+    }
+
+    /// Another reference to the allocation behind a member too long to be inline.
+    #[inline]
+    pub(crate) fn share(&self) -> Option<SharedBytes> {
+        self.shared().map(|shared| SharedBytes::clone(&shared))
+    }
+
+    #[inline]
+    pub(crate) fn is_inline(&self) -> bool {
+        self.back != SHARED
+    }
+
+    /// Of an inline member.
+    #[inline]
+    fn sort_word(&self) -> u128 {
+        u128::from(u64::from_be(self.front)) << 64 | u128::from(u64::from_be(self.back))
     }
 
     /// Appends the bytes. Copying an inline member's padding too is faster than a `memcpy` call.
@@ -116,16 +119,16 @@ impl Member {
                 buffer.extend_from_slice(inline);
                 buffer.truncate(end);
             }
-            Form::Shared(shared) => buffer.extend_from_slice(&shared.bytes.slice),
+            Form::Shared(shared) => buffer.extend_from_slice(shared),
         }
     }
 
     /// Prepares `bytes` for comparison with many members.
     #[inline]
     pub(crate) fn comparer(bytes: &[u8]) -> impl Fn(&Member) -> Ordering {
-        let word = inline(bytes).as_ref().map(sort_word);
-        move |member| match (member.form(), word) {
-            (Form::Inline(inline), Some(word)) => sort_word(inline).cmp(&word),
+        let word = inline(bytes).as_ref().map(Member::sort_word);
+        move |member| match word {
+            Some(word) if member.is_inline() => member.sort_word().cmp(&word),
             _ => (**member).cmp(bytes),
         }
     }
@@ -134,33 +137,27 @@ impl Member {
 impl From<&[u8]> for Member {
     #[inline]
     fn from(bytes: &[u8]) -> Self {
-        Member(match inline(bytes) {
-            Some(inline) => Repr { inline },
-            None => {
-                let bytes = SharedBytes::from_header_and_slice((), bytes);
-                Repr { shared: ManuallyDrop::new(Shared { bytes, tag: [SHARED; _] }) }
-            }
-        })
+        #[inline(never)]
+        fn allocate(bytes: &[u8]) -> Member {
+            let address = SharedBytes::from_header_and_slice((), bytes).into_raw().expose_provenance();
+            Member { front: address as u64, back: SHARED }
+        }
+        inline(bytes).unwrap_or_else(|| allocate(bytes))
     }
 }
 
 impl Clone for Member {
     #[inline]
     fn clone(&self) -> Self {
-        Member(match self.form() {
-            Form::Inline(&inline) => Repr { inline },
-            Form::Shared(shared) => Repr { shared: ManuallyDrop::new(shared.clone()) },
-        })
+        mem::forget(self.share());
+        Member { front: self.front, back: self.back }
     }
 }
 
 impl Drop for Member {
     #[inline]
     fn drop(&mut self) {
-        if self.shared().is_some() {
-            // SAFETY: that field is in use, and is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.0.shared) }
-        }
+        drop(self.shared().map(ManuallyDrop::into_inner));
     }
 }
 
@@ -171,7 +168,7 @@ impl Deref for Member {
     fn deref(&self) -> &[u8] {
         match self.form() {
             Form::Inline(inline) => &inline[..inline_len(inline)],
-            Form::Shared(shared) => &shared.bytes.slice,
+            Form::Shared(shared) => shared,
         }
     }
 }
@@ -193,9 +190,10 @@ impl Borrow<[u8]> for Member {
 impl Ord for Member {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        match (self.form(), other.form()) {
-            (Form::Inline(left), Form::Inline(right)) => sort_word(left).cmp(&sort_word(right)),
-            _ => (**self).cmp(other),
+        if self.is_inline() && other.is_inline() {
+            self.sort_word().cmp(&other.sort_word())
+        } else {
+            (**self).cmp(other)
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 use std::iter::FusedIterator;
+use std::ops::Range;
 
 use crate::Member;
 use crate::tuning::{REUSES_MEMORY, SPARE_RESULT_BYTES};
@@ -79,6 +80,23 @@ impl Members {
         let base = self.bytes.len();
         self.bytes.extend_from_slice(bytes);
         self.entries.extend(ends_and_scores.map(|(end, score)| Entry { score, end: base + end }));
+    }
+
+    /// Appends the members that lie at some places of `bytes`.
+    #[inline]
+    pub(crate) fn push_picked(&mut self, bytes: &[u8], picked: impl Iterator<Item = (Range<usize>, f64)>) {
+        for (place, score) in picked {
+            let end = self.bytes.len() + place.len();
+            // Copying a fixed length, and dropping the excess, is faster than a `memcpy` call.
+            match bytes[place.start..].first_chunk::<16>().filter(|chunk| place.len() <= chunk.len()) {
+                Some(chunk) => {
+                    self.bytes.extend_from_slice(chunk);
+                    self.bytes.truncate(end);
+                }
+                None => self.bytes.extend_from_slice(&bytes[place]),
+            }
+            self.entries.push(Entry { score, end });
+        }
     }
 
     /// Makes room for an estimate of members and bytes, unless the list already has buffers.

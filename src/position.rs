@@ -65,6 +65,12 @@ impl Span {
         Position::containing(self.first.0 | u64::MAX >> self.depth)
     }
 
+    /// The first position whose next eight bits after the span's prefix are `tag`.
+    #[inline]
+    pub fn first_with_tag(self, tag: u8) -> Position {
+        Position::containing(self.first.0 | u64::from(tag) << (u64::BITS - u8::BITS) >> self.depth)
+    }
+
     pub fn can_split(self) -> bool {
         self.depth < POSITION_BITS
     }

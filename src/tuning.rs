@@ -19,6 +19,10 @@ pub const LEVEL_BITS: u8 = sized(8, 2) as u8;
 pub const BUCKET_RECORDS: usize = sized(64, 4);
 /// or beyond this many bytes of keys.
 pub const BUCKET_KEY_BYTES: usize = sized(1536, 192);
+/// A bucket that is copied to make room gets one spare slot for this many records,
+pub const SPARE_SHARE_GROWING: usize = sized(16, 2);
+/// or for this many if it has also lost some.
+pub const SPARE_SHARE_CHURNING: usize = sized(4, 2);
 /// A lookup fetches this much of a bucket at once, so that its two dependent cache misses overlap.
 pub const LOOKUP_PREFETCH_BYTES: usize = 704;
 /// Shallower tables stay in cache, where prefetching only costs.

@@ -108,7 +108,7 @@ impl Engine {
     }
 
     /// Tries to take the key from `old` to `new`, and does all that follows from that but wake waiters.
-    #[inline]
+    #[inline(always)]
     pub(super) fn transition<'g>(
         &self,
         place: Place<'g>,

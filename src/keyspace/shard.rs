@@ -19,7 +19,7 @@ use crate::set::{NewState, State};
 use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::statistic::AtomicIsize;
 use crate::sync::{AtomicPtr, AtomicU64, fence};
-use crate::table::{Edit, Installation, Table, Walked};
+use crate::table::{Installation, KnownEdit, Patch, Spot, Table, Walked};
 use crate::tuning::SHARD_BITS;
 
 /// All keys between two FLUSHALLs.
@@ -55,7 +55,7 @@ impl Keyspace {
 }
 
 pub struct Shard {
-    head: AtomicPtr<Installation>,
+    head: AtomicPtr<Head>,
     table: Table,
     generation: u64,
     pub span: Span,
@@ -64,6 +64,32 @@ pub struct Shard {
     pub expiring: AtomicIsize,
     /// No later than any deadline in the shard, except during a sweep.
     pub earliest: AtomicU64,
+}
+
+/// A shard's latest write.
+struct Head {
+    installation: Installation,
+    edit: [KeyEdit; 1],
+}
+
+/// A key gets a cell, or loses its own.
+struct KeyEdit {
+    key: Member,
+    cell: Option<NonNull<Cell>>,
+}
+
+impl KnownEdit for KeyEdit {
+    fn key(&self) -> &Member {
+        &self.key
+    }
+
+    fn is_there(&self) -> bool {
+        self.cell.is_none()
+    }
+
+    fn value(&self) -> Option<u64> {
+        self.cell.map(Cell::value)
+    }
 }
 
 /// A key and its shard.
@@ -76,8 +102,9 @@ pub struct Place<'g> {
 
 impl Shard {
     fn new(generation: u64, span: Span, positions: &Positions) -> Self {
+        let head = Head { installation: Installation::done(), edit: [KeyEdit { key: Member::EMPTY, cell: None }] };
         Shard {
-            head: AtomicPtr::new(Block::new(Installation::done()).into_raw()),
+            head: AtomicPtr::new(Block::new(head).into_raw()),
             table: Table::new(span, positions, 0, std::iter::empty()),
             generation,
             span,
@@ -99,13 +126,13 @@ impl Shard {
 
     /// The head, installed.
     #[inline]
-    fn settle(&self, guard: &Guard) -> *mut Installation {
+    fn settle(&self, guard: &Guard) -> *mut Head {
         // Acquire pairs with the exchange in `Place::edit`.
         let head = self.head.load(Acquire);
         // SAFETY: a head is committed, and is retired only after it has been replaced.
         unsafe {
-            if !(*head).is_done() {
-                Self::help(head, guard);
+            if !(*head).installation.is_done() {
+                self.help(&*head, guard);
             }
         }
         head
@@ -114,9 +141,9 @@ impl Shard {
     /// # Safety
     /// `head` has been committed, and was read under `guard`.
     #[inline(never)]
-    unsafe fn help(head: *mut Installation, guard: &Guard) {
+    unsafe fn help(&self, head: &Head, guard: &Guard) {
         // SAFETY: the caller's promise.
-        unsafe { (*head).finish(guard, || unreachable!("a shard is never changed in place")) }
+        unsafe { head.installation.finish(guard, || self.table.plan(&head.edit)) }
     }
 
     /// Visits about `count` cells in `range`, dead and empty ones included.
@@ -128,14 +155,14 @@ impl Shard {
         mut visit: impl FnMut(Place<'g>, &'g Cell),
     ) -> Walked {
         self.settle(guard);
-        self.table.walk(range, count, 0, |bucket, range| {
+        self.table.walk(range, count, 0, |records| {
             // SAFETY: as in `Place::find`.
-            let cell = |index| unsafe { &*Cell::at(bucket.value(index)) };
-            range.clone().for_each(|index| crate::sync::prefetch(cell(index)));
-            range.clone().for_each(|index| cell(index).prefetch_state());
-            for index in range {
-                let position = bucket.position(index, self.table.positions());
-                visit(Place { position, shard: self, key: bucket.key(index) }, cell(index));
+            let cell = |slot| unsafe { &*Cell::at(records.value(slot)) };
+            records.slots().for_each(|slot| crate::sync::prefetch(cell(slot)));
+            records.slots().for_each(|slot| cell(slot).prefetch_state());
+            for slot in records.slots() {
+                let position = records.position(slot, self.table.positions());
+                visit(Place { position, shard: self, key: records.key(slot) }, cell(slot));
             }
         })
     }
@@ -144,10 +171,17 @@ impl Shard {
     #[inline]
     pub fn note(&self, old: Option<State<'_>>, new: State<'_>) {
         let growth = isize::from(!new.is_empty()) - isize::from(old.is_some_and(|old| !old.is_empty()));
+        let (was, is) = (old.map_or(Millis::NEVER, |old| old.meta().deadline), new.meta().deadline);
+        if growth != 0 || was != is {
+            self.count(growth, was, is);
+        }
+    }
+
+    #[inline(never)]
+    fn count(&self, growth: isize, was: Millis, is: Millis) {
         if growth != 0 {
             self.live.fetch_add(growth, Relaxed);
         }
-        let (was, is) = (old.map_or(Millis::NEVER, |old| old.meta().deadline), new.meta().deadline);
         if (was == Millis::NEVER) != (is == Millis::NEVER) {
             self.expiring.fetch_add(if is == Millis::NEVER { -1 } else { 1 }, Relaxed);
         }
@@ -176,8 +210,8 @@ impl Drop for Shard {
         // SAFETY: nobody can reach the shard, and it owns its head and one reference to each cell.
         unsafe {
             drop(Block::from_raw(self.head.load(Acquire)));
-            self.table.walk(self.span.first..=self.span.last(), usize::MAX, 0, |bucket, range| {
-                range.for_each(|index| Cell::release(Cell::at(bucket.value(index)).cast()));
+            self.table.walk(self.span.first..=self.span.last(), usize::MAX, 0, |records| {
+                records.slots().for_each(|slot| Cell::release(Cell::at(records.value(slot)).cast()));
             });
         }
     }
@@ -185,16 +219,15 @@ impl Drop for Shard {
 
 impl<'g> Place<'g> {
     #[inline]
-    fn look_up(self) -> Option<*mut Cell> {
-        // Relaxed: a shard's values never change, and the bucket's link published them.
-        self.shard.table.get(self.position, self.key).map(|value| Cell::at(value.load(Relaxed)))
+    fn look_up(self) -> Spot<'g> {
+        self.shard.table.find(self.position, self.key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(self, guard: &'g Guard) -> Option<&'g Cell> {
         self.shard.settle(guard);
         // SAFETY: the keyspace's reference to a cell is retired only after the cell has left the table.
-        self.look_up().map(|cell| unsafe { &*cell })
+        self.look_up().value().map(|cell| unsafe { &*Cell::at(cell) })
     }
 
     /// See [`Cell::hold`].
@@ -205,20 +238,24 @@ impl<'g> Place<'g> {
 
     /// Maps the key to `new` instead of `expected`, unless it no longer maps to that.
     fn edit(self, expected: Option<*mut Cell>, new: Option<NonNull<Cell>>, guard: &Guard) -> bool {
-        let key = Member::from(self.key);
-        let value = new.map(Cell::value);
+        let shard = self.shard;
         loop {
-            let head = self.shard.settle(guard);
-            if self.look_up() != expected {
+            let head = shard.settle(guard);
+            let spot = self.look_up();
+            if spot.value().map(Cell::at) != expected {
                 return false;
             }
-            let plan = self.shard.table.plan(&mut [Edit { position: self.position, key: &key, value }]);
-            let next = Block::new(Installation::of(plan)).into_raw();
+            let edit = [KeyEdit { key: self.key.into(), cell: new }];
+            let (installation, patch) = Installation::prepare(Patch::one(spot, &edit[0]), || shard.table.plan(&edit));
+            let next = Block::new(Head { installation, edit }).into_raw();
             // SAFETY: on success the old head is unreachable and ours is committed; otherwise ours was never seen.
             unsafe {
-                if self.shard.head.compare_exchange(head, next, SeqCst, Relaxed).is_ok() {
-                    Shard::help(next, guard);
-                    guard.retire(Garbage::block(head), size_of::<Installation>());
+                if shard.head.compare_exchange(head, next, SeqCst, Relaxed).is_ok() {
+                    patch.apply(&(*next).edit);
+                    if !(*next).installation.finish_in_place() {
+                        shard.help(&*next, guard);
+                    }
+                    guard.retire(Garbage::block(head), size_of::<Head>() + (&(*head).edit)[0].key.len());
                     return true;
                 }
                 drop(Block::from_raw(next));

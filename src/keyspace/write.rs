@@ -60,10 +60,10 @@ impl Engine {
         mut attempts: usize,
         mut command: impl for<'a> FnMut(&View<'a>, &mut Write<'a>) -> Result<R>,
     ) -> Option<Result<R>> {
-        let (mut turn, mut halvings) = (None, 3u32);
+        let (mut _turn, mut halvings) = (None, 3u32);
         while attempts > 0 {
             let attempt = self.attempt(key, &mut command, &reclaim::pin());
-            drop(turn.take());
+            _turn = None;
             match attempt {
                 Attempt::Done { result, wake, pace, live_bytes } => {
                     wake.inspect(|waiter| waiter.wake());
@@ -79,7 +79,7 @@ impl Engine {
                     halvings = halvings.saturating_sub(1);
                 }
                 Attempt::Reserved(hold) if hold.cell().turnstile.try_lock_for(LOOK_AGAIN_AFTER) => {
-                    turn = Some(Turn { engine: self, key, hold: Some(hold) });
+                    _turn = Some(Turn { engine: self, key, hold: Some(hold) });
                 }
                 Attempt::Reserved(hold) => self.let_go(key, hold, &reclaim::pin()),
                 Attempt::NeedsTransaction => break,
@@ -129,7 +129,7 @@ impl Engine {
             return Attempt::NeedsTransaction;
         }
 
-        let new = NewState::after(&view, old.map_or(Meta::INITIAL, State::meta), write, self.forms());
+        let new = NewState::after(&view, old.map_or(Meta::INITIAL, State::meta), &mut write, self.forms());
         let published = match current {
             Some((cell, old)) => self.transition(place, cell, old, new, guard).map(|new| (cell, new)),
             None => place.create(new, guard),

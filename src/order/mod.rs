@@ -218,8 +218,8 @@ impl Tree {
             let below: usize = match &node.branch {
                 Some(branch) => size_of::<Branch>() + branch.children.iter().map(|child| usage(child)).sum::<usize>(),
                 None => {
-                    let shared = node.keys.members().iter().filter_map(Member::shared);
-                    shared.map(|bytes| 2 * ARC_HEADER + bytes.slice.len()).sum()
+                    let shared = node.keys.members().iter().filter(|member| !member.is_inline());
+                    shared.map(|member| 2 * ARC_HEADER + member.len()).sum()
                 }
             };
             ARC_HEADER + size_of::<Node>() + below

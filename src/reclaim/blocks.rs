@@ -113,10 +113,16 @@ pub struct Block<T>(NonNull<T>);
 impl<T> Block<T> {
     #[inline]
     pub fn new(value: T) -> Self {
+        Block::new_with(|| value)
+    }
+
+    /// Allocating first lets the value be built where it will stay.
+    #[inline(always)]
+    pub fn new_with(make: impl FnOnce() -> T) -> Self {
         const { assert!(align_of::<T>() <= ALIGN) };
         let block = allocate(size_of::<T>()).cast();
         // SAFETY: the block is large and aligned enough.
-        unsafe { block.write(value) };
+        unsafe { block.write(make()) };
         Block(block)
     }
 

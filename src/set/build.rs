@@ -192,12 +192,11 @@ impl Forms<'_> {
         let changed = changed_members(changes);
         let mut entries: Vec<_> = new_entries(changes).collect();
         let mut too_long = false;
-        head.table().walk(Position::FIRST..=Position::LAST, head.len(), 0, |bucket, range| {
-            for index in range.filter(|&index| !changed.contains(bucket.key(index))) {
-                too_long |= bucket.key(index).len() > self.limits.member_len;
+        head.table().walk(Position::FIRST..=Position::LAST, head.len(), 0, |records| {
+            for (member, score) in records.iter().filter(|(member, _)| !changed.contains(member)) {
+                too_long |= member.len() > self.limits.member_len;
                 if !too_long {
-                    entries
-                        .push(Entry { score: f64::from_bits(bucket.value(index)), member: bucket.key(index).into() });
+                    entries.push(Entry { score: f64::from_bits(score), member: member.into() });
                 }
             }
         });

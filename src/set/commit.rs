@@ -9,26 +9,28 @@
 //! head while pinned may follow the log from there to its end.
 #![allow(unsafe_code)]
 
-use std::ptr;
+use std::{mem, ptr};
 
 use smallvec::SmallVec;
 
 use super::{Indexed, Meta};
+use crate::Member;
 use crate::order::{Change, Tree};
 use crate::reclaim::{Block, Guard};
 use crate::sync::Ordering::{Acquire, Release};
-use crate::sync::{AtomicPtr, AtomicU64, Mutex, spin_loop};
-use crate::table::{Edit, Installation, Plan, Replaced, Table};
+use crate::sync::{AtomicPtr, Mutex, spin_loop};
+use crate::table::{Installation, KnownEdit, Patch, Replaced, Spot, Table};
 use crate::tuning::{ORDER_BATCH, PATIENCE};
 
 pub type Changes = SmallVec<[Change; 1]>;
 
 #[repr(C)]
 pub struct Commit {
+    /// First, as in a packed set.
+    pub meta: Meta,
     installation: Installation,
     next: AtomicPtr<Commit>,
     set: *const Indexed,
-    pub meta: Meta,
     len: u32,
     /// Readers of earlier commits cannot undo this one, and must start again.
     is_barrier: bool,
@@ -39,16 +41,25 @@ pub struct Commit {
     tree: Option<Box<Mutex<Option<Tree>>>>,
 }
 
-fn plan_for<'a>(table: &Table, changes: &'a [Change]) -> Block<Plan> {
-    let edit = |change: &'a Change| Edit {
-        position: table.positions().of(&change.member),
-        key: &change.member,
-        value: change.after().map(f64::to_bits),
-    };
-    table.plan(&mut changes.iter().map(edit).collect::<SmallVec<[_; 1]>>())
+impl KnownEdit for Change {
+    #[inline]
+    fn key(&self) -> &Member {
+        &self.member
+    }
+
+    #[inline]
+    fn is_there(&self) -> bool {
+        self.before().is_some()
+    }
+
+    #[inline]
+    fn value(&self) -> Option<u64> {
+        self.after().map(f64::to_bits)
+    }
 }
 
 impl Commit {
+    #[inline(always)]
     pub(super) fn first(set: *const Indexed, meta: Meta, len: usize) -> Self {
         Commit {
             installation: Installation::done(),
@@ -63,30 +74,33 @@ impl Commit {
         }
     }
 
-    #[inline]
-    fn successor(&self, meta: Meta, len: usize, change_count: usize, installation: Installation) -> Block<Commit> {
+    #[inline(always)]
+    fn successor(&self, meta: Meta, len: usize, change_count: usize, installation: Installation) -> Commit {
         let version = meta.version.max(self.meta.version + change_count.max(1) as u64);
-        Block::new(Commit { installation, previous: self, ..Commit::first(self.set, Meta { version, ..meta }, len) })
+        Commit { installation, previous: self, ..Commit::first(self.set, Meta { version, ..meta }, len) }
     }
 
-    /// A commit of `changes`. If `in_place`, they are one new score, which the writer stores itself.
-    #[inline]
-    pub(super) fn append(&self, meta: Meta, len: usize, changes: Changes, in_place: bool) -> Block<Commit> {
-        let installation = if in_place || changes.is_empty() {
-            Installation::unplanned()
-        } else {
-            Installation::of(plan_for(self.table(), &changes))
-        };
-        let mut commit = self.successor(meta, len, changes.len(), installation);
-        commit.changes = changes;
-        commit
+    /// A commit of `changes`, which it takes, and the patch for its writer to apply. `spot` is that of the only change, if known.
+    #[inline(always)]
+    pub(super) fn append<'a>(
+        &'a self,
+        meta: Meta,
+        len: usize,
+        changes: &mut Changes,
+        spot: Option<Spot<'a>>,
+    ) -> (Block<Commit>, Patch<'a>) {
+        let patch = spot.map_or_else(|| self.table().patch(changes), |spot| Patch::one(spot, &changes[0]));
+        let (installation, patch) = Installation::prepare(patch, || self.table().plan(changes));
+        let mut commit = Block::new_with(|| self.successor(meta, len, changes.len(), installation));
+        mem::swap(&mut commit.changes, changes);
+        (commit, patch)
     }
 
     /// A commit of very many `changes`, which lead to `tree`, and what it replaces in the table.
     pub(super) fn append_tree(&self, meta: Meta, changes: &[Change], tree: Tree) -> (Block<Commit>, Replaced) {
-        let mut plan = plan_for(self.table(), changes);
+        let mut plan = self.table().plan(changes);
         let replaced = plan.take_replaced();
-        let mut commit = self.successor(meta, tree.len(), changes.len(), Installation::of(plan));
+        let mut commit = Block::new(self.successor(meta, tree.len(), changes.len(), Installation::of(plan)));
         commit.is_barrier = true;
         commit.tree = Some(Box::new(Mutex::new(Some(tree))));
         (commit, replaced)
@@ -194,21 +208,18 @@ impl Commit {
         previous.next.store(this, Release);
     }
 
-    /// Settles the writer's own commit, storing its one new score in `slot` if it has one.
+    /// Settles the writer's own commit.
     ///
     /// # Safety
-    /// The commit has taken effect. Since before that the caller has held `guard`, under which it found `slot`.
+    /// The commit has taken effect, and `patch` came with it. Since before that the caller has held `guard`.
     #[inline]
-    pub(super) unsafe fn complete(this: *mut Commit, slot: Option<&AtomicU64>, guard: &Guard) {
+    pub(super) unsafe fn complete(this: *mut Commit, patch: &Patch<'_>, guard: &Guard) {
         // SAFETY: the caller's promise.
         unsafe {
             let commit = &*this;
             Commit::link(this);
-            if let (Some(slot), Some(score)) = (slot, commit.changes.first().and_then(Change::after)) {
-                // Release pairs with the bucket's loads of values.
-                slot.store(score.to_bits(), Release);
-            }
-            if !((slot.is_some() || commit.changes.is_empty()) && commit.installation.finish_in_place()) {
+            patch.apply(&commit.changes);
+            if !commit.installation.finish_in_place() {
                 commit.install(guard);
             }
         }
@@ -232,8 +243,9 @@ impl Commit {
     unsafe fn help(this: *mut Commit, guard: &Guard) {
         // SAFETY: the caller's promise.
         unsafe {
-            // The writer is usually a few instructions from done, and helping may copy a bucket.
-            let finished = std::iter::repeat_n((), PATIENCE).any(|()| {
+            // The writer is usually a few instructions from done, and helping may copy a bucket for each change.
+            let spins = PATIENCE * (1 + (&(*this).changes).len() / 16);
+            let finished = std::iter::repeat_n((), spins).any(|()| {
                 spin_loop();
                 (*this).installation.is_done()
             });
@@ -248,6 +260,6 @@ impl Commit {
     /// As for `link`, which has been called.
     unsafe fn install(&self, guard: &Guard) {
         // SAFETY: the caller's promise.
-        unsafe { self.installation.finish(guard, || plan_for(self.table(), &self.changes)) }
+        unsafe { self.installation.finish(guard, || self.table().plan(&self.changes)) }
     }
 }

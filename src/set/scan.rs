@@ -1,6 +1,6 @@
 //! One step of a ZSCAN, on either form.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use memchr::memmem::Finder;
 
@@ -8,7 +8,7 @@ use super::packed::PackedView;
 use super::view::Form;
 use super::{Commit, Staged, View};
 use crate::position::{Position, Positions};
-use crate::table::{Bucket, Run, Walked};
+use crate::table::{Records, Run, Walked};
 use crate::{Members, Pattern};
 
 /// A MATCH pattern, prepared for searching many members at once.
@@ -32,22 +32,20 @@ impl Filter {
 
     /// One vector search over all the keys of `run` skips those without the required bytes.
     fn append_matches(&self, run: &Run<'_>, page: &mut Members) {
-        let (mut index, mut offset) = (0, 0);
-        while index < run.len()
-            && let Some(found) = self.required.find(&run.keys[offset..])
+        let mut left = run.slots;
+        while let Some(first) = left.clone().next()
+            && let Some(found) = self.required.find(&run.keys[run.start(first)..])
         {
             if found > 0 {
-                index = run.count_ending_by(offset + found);
-                offset = index.checked_sub(1).map_or(0, |before| run.end(before));
+                left = left.starting_at(run.slot_at(run.start(first) + found));
             }
             // Where one matches, the next often does too.
-            while index < run.len() {
-                let key = &run.keys[offset..run.end(index)];
-                (index, offset) = (index + 1, offset + key.len());
+            for slot in left.by_ref() {
+                let key = &run.keys[run.start(slot)..run.start(slot + 1)];
                 if !self.pattern.matches(key) {
                     break;
                 }
-                page.push(key, f64::from_bits(run.value(index - 1)));
+                page.push(key, run.score(slot));
             }
         }
     }
@@ -71,7 +69,7 @@ impl ScanStep<'_> {
             Form::Indexed(head, Some(staged)) if !staged.changes().is_empty() => self.scan_staged(head, staged, page),
             Form::Indexed(head, _) => {
                 let expected = self.count.min(head.len());
-                let visit = |bucket: Bucket<'_>, range| self.append(bucket, range, expected, page);
+                let visit = |records: Records<'_>| self.append(records, expected, page);
                 head.table().walk(self.range.clone(), self.count, head.len(), visit)
             }
         }
@@ -85,16 +83,15 @@ impl ScanStep<'_> {
     }
 
     #[inline]
-    fn append(&self, bucket: Bucket<'_>, range: Range<usize>, expected: usize, page: &mut Members) {
-        match (bucket.run(range.clone()), self.filter) {
+    fn append(&self, records: Records<'_>, expected: usize, page: &mut Members) {
+        match (records.run(), self.filter) {
             (Some(run), None) => {
-                page.reserve_with(|| (expected, expected * (bucket.key_bytes() / bucket.len().max(1) + 2)));
+                let key_len = || run.keys.len() / run.slots.extent().end.max(1) + 2;
+                page.reserve_with(|| (expected, expected * key_len() + run.keys.len()));
                 run.append_to(page);
             }
             (Some(run), Some(filter)) => filter.append_matches(&run, page),
-            (None, _) => {
-                range.for_each(|index| self.offer(bucket.key(index), f64::from_bits(bucket.value(index)), page))
-            }
+            (None, _) => records.iter().for_each(|(member, score)| self.offer(member, f64::from_bits(score), page)),
         }
     }
 
@@ -118,10 +115,10 @@ impl ScanStep<'_> {
     /// Walks the table, then puts the transaction's changes in place of what they changed.
     fn scan_staged(&self, head: &Commit, staged: &Staged, page: &mut Members) -> Walked {
         let mut examined = 0;
-        let Walked { next, .. } = head.table().walk(self.range.clone(), self.count, 0, |bucket, range| {
-            for index in range.filter(|&index| staged.change_of(bucket.key(index)).is_none()) {
+        let Walked { next, .. } = head.table().walk(self.range.clone(), self.count, 0, |records| {
+            for (member, score) in records.iter().filter(|(member, _)| staged.change_of(member).is_none()) {
                 examined += 1;
-                self.offer(bucket.key(index), f64::from_bits(bucket.value(index)), page);
+                self.offer(member, f64::from_bits(score), page);
             }
         });
         for change in staged.changes() {

@@ -12,6 +12,7 @@ use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
 
 #[repr(C)]
 struct Header {
+    /// First, as in a commit.
     meta: Meta,
     references: AtomicU32,
     len: u32,
@@ -61,11 +62,6 @@ impl SharedBlock {
     fn header(&self) -> &Header {
         // SAFETY: our reference keeps it allocated.
         unsafe { self.0.as_ref() }
-    }
-
-    #[inline]
-    pub fn meta(&self) -> &Meta {
-        &self.header().meta
     }
 
     #[inline]

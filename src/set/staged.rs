@@ -11,7 +11,7 @@ use super::view::Form;
 use super::{Backlog, Commit, Forms, Frozen, Meta, NewState, View};
 use crate::clock::Millis;
 use crate::order::{Change, Tree};
-use crate::table::Replaced;
+use crate::table::{Patch, Replaced};
 use crate::tuning::{LOGGED_CHANGES, READ_BACKLOG};
 
 pub struct Staged {
@@ -130,16 +130,17 @@ impl Staged {
         if let Some(packed) = forms.repack(self.base(), meta, &self.changes, self.len) {
             return (packed.into(), None);
         }
-        let (mut commit, leftovers) = if self.changes.len() > LOGGED_CHANGES {
-            let (commit, table) = self.base().append_tree(meta, &self.changes, self.tree().clone());
-            (commit, Some(Leftovers { table, tree: self.base_tree() }))
+        // SAFETY: the state is published or dropped before the reservation ends, and owns a set that we created.
+        let base = unsafe { self.base.as_ref() };
+        let ((mut commit, patch), leftovers) = if self.changes.len() > LOGGED_CHANGES {
+            let (commit, table) = base.append_tree(meta, &self.changes, self.tree().clone());
+            ((commit, Patch::default()), Some(Leftovers { table, tree: self.base_tree() }))
         } else {
-            let changes = self.changes.drain(..).collect();
-            (self.base().append(meta, self.len, changes, false), None)
+            (base.append(meta, self.len, &mut self.changes.drain(..).collect(), None), None)
         };
         if self.moved {
             commit.mark_moved();
         }
-        (NewState::appended(commit, None, self.created), leftovers)
+        (NewState::appended((commit, patch), self.created), leftovers)
     }
 }

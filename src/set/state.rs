@@ -12,7 +12,8 @@ use super::view::Form;
 use super::{Commit, Content, Effect, Forms, Frozen, Indexed, Meta, Pace, Packed, View, Write};
 use crate::clock::Millis;
 use crate::reclaim::{Block, Garbage, Guard};
-use crate::sync::{AtomicU64, prefetch_bytes};
+use crate::sync::prefetch_bytes;
+use crate::table::Patch;
 use crate::tuning::TYPICAL_PACKED_BYTES;
 
 /// Set in the pointer to a commit. The next bit up is left to the keyspace.
@@ -23,7 +24,7 @@ const COMMIT_TAG: usize = 1;
 pub struct State<'a>(*mut (), PhantomData<&'a Commit>);
 
 enum Target<'a> {
-    Packed(&'a Meta, &'a [u8]),
+    Packed(&'a [u8]),
     Indexed(&'a Commit),
 }
 
@@ -36,10 +37,12 @@ impl<'a> State<'a> {
     pub unsafe fn load(raw: *mut (), guard: &'a Guard) -> Self {
         let is_commit = raw.addr() & COMMIT_TAG != 0;
         // A state spans several cache lines, which then miss together.
-        prefetch_bytes(raw, if is_commit { size_of::<Commit>() } else { TYPICAL_PACKED_BYTES });
         if is_commit {
+            prefetch_bytes(raw, size_of::<Commit>());
             // SAFETY: the caller's promise.
             unsafe { Commit::settle(raw.byte_sub(COMMIT_TAG).cast(), guard) };
+        } else {
+            prefetch_bytes(raw, TYPICAL_PACKED_BYTES);
         }
         State(raw, PhantomData)
     }
@@ -68,7 +71,7 @@ impl<'a> State<'a> {
         // SAFETY: the tag says what was allocated, and it lives for `'a`.
         unsafe {
             match self.block() {
-                Some(block) => Target::Packed(&*ptr::from_ref(block.meta()), &*ptr::from_ref(block.bytes())),
+                Some(block) => Target::Packed(&*ptr::from_ref(block.bytes())),
                 None => Target::Indexed(&*self.0.byte_sub(COMMIT_TAG).cast()),
             }
         }
@@ -93,16 +96,14 @@ impl<'a> State<'a> {
 
     #[inline]
     pub fn meta(self) -> Meta {
-        match self.target() {
-            Target::Packed(meta, _) => *meta,
-            Target::Indexed(commit) => commit.meta,
-        }
+        // SAFETY: a commit and a packed set both start with their meta.
+        unsafe { self.0.map_addr(|address| address & !COMMIT_TAG).cast::<Meta>().read() }
     }
 
     #[inline]
     pub fn len(self) -> usize {
         match self.target() {
-            Target::Packed(_, data) => PackedView::count_in(data),
+            Target::Packed(data) => PackedView::count_in(data),
             Target::Indexed(commit) => commit.len(),
         }
     }
@@ -112,12 +113,13 @@ impl<'a> State<'a> {
         self.len() == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(self) -> View<'a> {
-        match self.target() {
-            Target::Packed(meta, data) => View { form: Form::Packed(PackedView::parse(data)), deadline: meta.deadline },
-            Target::Indexed(commit) => View { form: Form::Indexed(commit, None), deadline: commit.meta.deadline },
-        }
+        let form = match self.target() {
+            Target::Packed(data) => Form::Packed(PackedView::parse(data)),
+            Target::Indexed(commit) => Form::Indexed(commit, None),
+        };
+        View { form, deadline: self.meta().deadline }
     }
 
     /// See [`Indexed::follow`].
@@ -145,7 +147,7 @@ impl<'a> State<'a> {
         // SAFETY: the caller's promise.
         unsafe {
             match self.target() {
-                Target::Packed(_, data) => (Garbage::new(self.0, free_packed), Some(32 + data.len())),
+                Target::Packed(data) => (Garbage::new(self.0, free_packed), Some(32 + data.len())),
                 Target::Indexed(commit) => (Garbage::boxed(commit.set_ptr()), None),
             }
         }
@@ -160,7 +162,7 @@ enum Kind<'a> {
     /// The commit is dropped before the set that it may own.
     Appended {
         commit: Block<Commit>,
-        slot: Option<&'a AtomicU64>,
+        patch: Patch<'a>,
         _created: Option<OwnedSet>,
     },
 }
@@ -171,13 +173,13 @@ impl<'a> NewState<'a> {
     }
 
     #[inline]
-    pub(super) fn appended(commit: Block<Commit>, slot: Option<&'a AtomicU64>, created: Option<OwnedSet>) -> Self {
-        NewState(Kind::Appended { commit, slot, _created: created })
+    pub(super) fn appended((commit, patch): (Block<Commit>, Patch<'a>), created: Option<OwnedSet>) -> Self {
+        NewState(Kind::Appended { commit, patch, _created: created })
     }
 
     /// The state after a non-empty `write` to `view`, whose meta is `meta`.
-    #[inline]
-    pub fn after(view: &View<'a>, meta: Meta, write: Write<'a>, forms: Forms<'_>) -> Self {
+    #[inline(always)]
+    pub fn after(view: &View<'a>, meta: Meta, write: &mut Write<'a>, forms: Forms<'_>) -> Self {
         let len = write.len_after(view);
         let meta = match write.effect {
             Some(Effect::SetDeadline(deadline)) => meta.next(deadline),
@@ -189,7 +191,7 @@ impl<'a> NewState<'a> {
         };
         match forms.repack(head, meta, &write.changes, len) {
             Some(packed) => packed.into(),
-            None => NewState::appended(head.append(meta, len, write.changes, write.slot.is_some()), write.slot, None),
+            None => NewState::appended(head.append(meta, len, &mut write.changes, write.spot), None),
         }
     }
 
@@ -210,11 +212,10 @@ impl<'a> NewState<'a> {
     #[inline]
     pub unsafe fn into_published<'g>(self, guard: &'g Guard) -> State<'g> {
         let state = State(self.as_raw(), PhantomData);
-        if let Kind::Appended { commit, slot, .. } = &self.0 {
+        if let Kind::Appended { commit, patch, .. } = &mut ManuallyDrop::new(self).0 {
             // SAFETY: the caller's promise.
-            unsafe { Commit::complete(commit.as_ptr(), *slot, guard) };
+            unsafe { Commit::complete(commit.as_ptr(), &mem::take(patch), guard) };
         }
-        mem::forget(self);
         state
     }
 }

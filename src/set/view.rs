@@ -12,8 +12,7 @@ use super::{Backlog, Commit, Encoding, Frozen, Ordered, Packed, Staged};
 use crate::Member;
 use crate::clock::Millis;
 use crate::order::{Change, Cut, Side};
-use crate::sync::AtomicU64;
-use crate::sync::Ordering::Acquire;
+use crate::table::Spot;
 use crate::tuning::PREFETCH_FROM_LEN;
 
 /// A set at one instant. A missing key is an empty set.
@@ -33,14 +32,14 @@ pub(super) enum Form<'a> {
 #[derive(Clone, Copy)]
 pub struct Found<'a> {
     pub score: Option<f64>,
-    slot: Option<&'a AtomicU64>,
+    spot: Option<Spot<'a>>,
 }
 
 impl Found<'_> {
     /// For a score that was learnt some other way.
     #[inline]
     pub fn at(score: Option<f64>) -> Self {
-        Found { score, slot: None }
+        Found { score, spot: None }
     }
 }
 
@@ -98,7 +97,7 @@ impl<'a> View<'a> {
     }
 
     /// Looks `member` up as it is now, which may be later than the view's instant.
-    #[inline]
+    #[inline(always)]
     fn find_latest(&self, member: &[u8]) -> Found<'a> {
         match self.form {
             Form::Packed(packed) => Found::at(packed.rank(member).map(|rank| packed.score(rank))),
@@ -107,9 +106,8 @@ impl<'a> View<'a> {
                     return Found::at(change.after());
                 }
                 let table = head.table();
-                let slot = table.get(table.positions().of(member), member);
-                // Acquire pairs with `Commit::complete`: who sees a new score also finds its commit in the log.
-                Found { score: slot.map(|slot| f64::from_bits(slot.load(Acquire))), slot }
+                let spot = table.find(table.positions().of(member), member);
+                Found { score: spot.value().map(f64::from_bits), spot: Some(spot) }
             }
         }
     }
@@ -124,9 +122,14 @@ impl<'a> View<'a> {
     }
 
     /// Reads the whole later log, so many members go through [`View::scores`] instead.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, member: &[u8]) -> Found<'a> {
         let latest = self.find_latest(member);
+        if self.is_outdated() { self.undo(member, latest) } else { latest }
+    }
+
+    #[cold]
+    fn undo(&self, member: &[u8], latest: Found<'a>) -> Found<'a> {
         let undone = self.later_changes().and_then(|mut later| later.find(|change| *change.member == *member));
         undone.map_or(latest, |change| Found::at(change.before()))
     }
@@ -176,7 +179,7 @@ impl<'a> View<'a> {
     pub fn prefetch_record(&self, member: &[u8]) {
         if let Form::Indexed(head, _) = self.form {
             let position = head.table().positions().of(member);
-            head.table().bucket(position).prefetch_record(position);
+            head.table().bucket(position).records().prefetch_record(position);
         }
     }
 
@@ -271,8 +274,8 @@ impl Standing {
 #[derive(Default)]
 pub struct Write<'a> {
     pub(super) changes: Changes,
-    /// Where the score lives, if the whole write is one new score.
-    pub(super) slot: Option<&'a AtomicU64>,
+    /// Where the member was looked up, if the whole write is one change.
+    pub(super) spot: Option<Spot<'a>>,
     growth: isize,
     pub effect: Option<Effect>,
 }
@@ -285,11 +288,11 @@ pub enum Effect {
 
 impl<'a> Write<'a> {
     /// Gives `member` a new score, or removes it. A write names each member once at most.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, member: &[u8], found: Found<'a>, new: Option<f64>) {
         if found.score != new {
             let change = Change::new(Member::from(member), found.score, new);
-            self.slot = found.slot.filter(|_| self.changes.is_empty() && new.is_some());
+            self.spot = found.spot.filter(|_| self.changes.is_empty());
             self.growth += change.growth();
             self.changes.push(change);
         }

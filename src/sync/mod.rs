@@ -28,6 +28,10 @@ pub(crate) mod statistic {
     pub(crate) type AtomicUsize = std::sync::atomic::AtomicUsize;
 }
 
+/// Plain memory that another atomic publishes. It is atomic only so that a reader may load, and then
+/// ignore, bytes that are being written. Its accesses are no steps of any protocol.
+pub(crate) type PlainWord = std::sync::atomic::AtomicU64;
+
 /// Goes between a `SeqCst` read-modify-write and a `SeqCst` load. They are ordered already, but loom
 /// treats such accesses as `AcqRel`, and needs a fence to say so.
 #[inline(always)]

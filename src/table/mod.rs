@@ -1,7 +1,8 @@
 //! A hash table from bytes to a `u64`, in position order, that readers use without waiting.
 //!
-//! The table does not order its writers. Its owner commits each [`Plan`]
-//! through one atomic of its own, and has it installed before the next.
+//! A write is a [`Patch`] of buckets in place if there is room, and otherwise a
+//! [`Plan`] that replaces them. The table does not order its writers. Its owner
+//! commits each write through one atomic of its own, and has it installed before the next.
 //!
 //! A `&Table` is only ever handed out for the length of a pin, or of a
 //! reservation during which nobody writes. That is what keeps the buckets and
@@ -10,24 +11,27 @@
 
 mod bucket;
 mod directory;
+mod patch;
 mod plan;
 mod planner;
 mod walk;
 
-pub use bucket::{Bucket, Run};
+pub use bucket::{Bucket, Records, Run, Spot};
+pub use patch::{KnownEdit, Patch};
 pub use plan::{Installation, Plan, Replaced};
-pub use planner::Edit;
 pub use walk::Walked;
 
 use bucket::Record;
 use directory::{Child, Link, Slot};
-use planner::Planner;
+use planner::{Edit, Planner};
+
+use smallvec::SmallVec;
 
 use crate::Member;
 use crate::position::{Position, Positions, Span};
 use crate::reclaim::Block;
-use crate::sync::{AtomicU64, prefetch_bytes};
-use crate::tuning::{LEVEL_BITS, LOGGED_CHANGES, LOOKUP_PREFETCH_BYTES, PREFETCH_FROM_DEPTH};
+use crate::sync::prefetch_bytes;
+use crate::tuning::{LEVEL_BITS, LOOKUP_PREFETCH_BYTES, PREFETCH_FROM_DEPTH};
 
 pub struct Table {
     root: Slot,
@@ -46,8 +50,7 @@ impl Table {
         let mut records = Vec::with_capacity(len);
         sorted.for_each(|(position, key, value)| records.push(Record::new(position, key, value)));
         let mut plan = Plan::default();
-        let root =
-            Planner { plan: &mut plan, positions, copy_nodes: false, look_ahead: &mut drop }.subtree(span, &records);
+        let root = Planner::new(&mut plan, positions, &mut drop).subtree(span, &records);
         // The table owns what was built.
         plan.fresh.0.clear();
         Table { root: Slot::new(root.0), span, positions: positions.clone() }
@@ -91,14 +94,22 @@ impl Table {
         bucket
     }
 
-    #[inline]
-    pub fn get(&self, position: Position, key: &[u8]) -> Option<&AtomicU64> {
-        let bucket = self.bucket(position);
-        bucket.find(position, key).map(|index| &bucket.values()[index])
+    #[inline(always)]
+    pub fn find(&self, position: Position, key: &[u8]) -> Spot<'_> {
+        self.bucket(position).find(position, key)
     }
 
-    /// Prepares `edits` of distinct keys, against the table as it is now.
-    pub fn plan(&self, edits: &mut [Edit<'_>]) -> Block<Plan> {
+    /// Prepares `edits` of distinct keys, against the table as it is now. It replaces the bucket of each.
+    pub fn plan<E: KnownEdit>(&self, edits: &[E]) -> Block<Plan> {
+        let placed = edits.iter().map(|edit| Edit {
+            position: self.positions.of(edit.key()),
+            key: edit.key(),
+            value: edit.value(),
+        });
+        self.plan_placed(&mut placed.collect::<SmallVec<[_; 1]>>())
+    }
+
+    fn plan_placed(&self, edits: &mut [Edit<'_>]) -> Block<Plan> {
         const EDITS_AHEAD: usize = 4;
         const WHOLE_BUCKET: usize = 2 * LOOKUP_PREFETCH_BYTES;
         edits.sort_unstable_by_key(|edit| edit.position);
@@ -108,9 +119,7 @@ impl Table {
             later.by_ref().take(count).for_each(|edit| prefetch_bytes(self.descend(edit.position).0.0, WHOLE_BUCKET));
         };
         look_ahead(EDITS_AHEAD);
-        let copy_nodes = edits.len() > LOGGED_CHANGES;
-        Planner { plan: &mut plan, positions: &self.positions, copy_nodes, look_ahead }
-            .edit_root(&self.root, self.span, edits);
+        Planner::new(&mut plan, &self.positions, look_ahead).edit_root(&self.root, self.span, edits);
         plan
     }
 
@@ -135,7 +144,7 @@ impl Drop for Table {
         // SAFETY: nobody else can reach the table, every plan is installed, and each piece is visited once.
         self.visit(Link::load(&self.root), &mut |link, child| unsafe {
             if let Child::Bucket(bucket) = child {
-                bucket.long_keys().for_each(|key| key.release());
+                bucket.records().long_keys().for_each(|key| key.release());
             }
             link.free();
         });

@@ -10,6 +10,7 @@ use std::{mem, ptr};
 
 use smallvec::SmallVec;
 
+use super::Patch;
 use super::bucket::LongKey;
 use super::directory::{Link, Slot};
 use crate::reclaim::{Block, Garbage, Guard};
@@ -100,7 +101,7 @@ impl Plan {
 /// How far a committed write has got into its table.
 pub struct Installation(AtomicPtr<Plan>);
 
-/// The writer means to overwrite one value in place, and has made no plan.
+/// The writer means to apply a patch, and has made no plan.
 const UNPLANNED: *mut Plan = ptr::without_provenance_mut(1);
 const DONE: *mut Plan = ptr::null_mut();
 
@@ -110,9 +111,13 @@ impl Installation {
         Installation(AtomicPtr::new(DONE))
     }
 
+    /// For a write that has this `patch`, or else the plan that `make_plan` makes.
     #[inline]
-    pub fn unplanned() -> Self {
-        Installation(AtomicPtr::new(UNPLANNED))
+    pub fn prepare<'a>(patch: Option<Patch<'a>>, make_plan: impl FnOnce() -> Block<Plan>) -> (Self, Patch<'a>) {
+        match patch {
+            Some(patch) => (Installation(AtomicPtr::new(UNPLANNED)), patch),
+            None => (Installation::of(make_plan()), Patch::default()),
+        }
     }
 
     #[inline]
@@ -125,7 +130,7 @@ impl Installation {
         self.0.load(Acquire) == DONE
     }
 
-    /// Marks an in-place write done, unless a helper has made a plan meanwhile.
+    /// Marks a patch done, unless the write has a plan: its own, or one that a helper has made meanwhile.
     #[inline]
     pub fn finish_in_place(&self) -> bool {
         self.0.compare_exchange(UNPLANNED, DONE, AcqRel, Acquire).is_ok()
@@ -133,9 +138,9 @@ impl Installation {
 
     /// Brings the write into the table.
     ///
-    /// Nobody but its writer may overwrite a value, because a late store could
-    /// undo newer ones. A helper calls `make_plan` to replace the whole bucket
-    /// instead, and the writer's store then lands in a bucket that is gone.
+    /// Nobody but its writer may apply a patch, because a late store could undo
+    /// newer ones. A helper calls `make_plan` to replace the buckets instead,
+    /// and the writer's stores then land in buckets that are gone.
     ///
     /// # Safety
     /// The write is committed, and was read from its log under `guard`.
@@ -171,10 +176,14 @@ impl Installation {
 impl Drop for Installation {
     #[inline]
     fn drop(&mut self) {
+        #[cold]
+        fn discard(plan: Block<Plan>) {
+            drop(plan);
+        }
         let plan = self.0.load(Acquire);
         if plan != DONE && plan != UNPLANNED {
             // SAFETY: a committed write is finished by its writer, so this one was never published.
-            drop(unsafe { Block::from_raw(plan) });
+            discard(unsafe { Block::from_raw(plan) });
         }
     }
 }

@@ -6,12 +6,14 @@
 
 use smallvec::SmallVec;
 
-use super::bucket::{Bucket, Builder, Key, Record, Shape};
+use super::bucket::{Bucket, Builder, Key, Record, Records, Shape, Size, Slots};
 use super::directory::{Child, Grid, Link, Slot, slots_of};
 use super::plan::{Piece, Plan, Swap};
 use crate::Member;
 use crate::position::{Position, Positions, Span};
-use crate::tuning::{BUCKET_KEY_BYTES, BUCKET_RECORDS, LEVEL_BITS};
+use crate::tuning::{
+    BUCKET_KEY_BYTES, BUCKET_RECORDS, LEVEL_BITS, LOGGED_CHANGES, SPARE_SHARE_CHURNING, SPARE_SHARE_GROWING,
+};
 
 /// Sets a key's value, or removes the key.
 #[derive(Clone, Copy)]
@@ -19,13 +21,6 @@ pub struct Edit<'a> {
     pub position: Position,
     pub key: &'a Member,
     pub value: Option<u64>,
-}
-
-/// At `index` of a bucket: drop the record there, put a record there, or both.
-struct Splice<'a> {
-    index: usize,
-    drops: bool,
-    puts: Option<Record<'a>>,
 }
 
 enum Replacement<'a> {
@@ -38,24 +33,52 @@ fn fits(len: usize, key_bytes: usize) -> bool {
     len <= BUCKET_RECORDS && key_bytes <= BUCKET_KEY_BYTES
 }
 
-fn key_bytes(records: &[Record<'_>]) -> usize {
-    records.iter().map(|record| record.key.stored_len()).sum()
+fn size_of_all(records: &[Record<'_>]) -> Size {
+    Size::new(records.len(), records.iter().map(|record| record.key.stored_len()).sum())
 }
 
 fn is_one_bucket(span: Span, records: &[Record<'_>]) -> bool {
-    !span.can_split() || records.len() <= BUCKET_RECORDS && fits(records.len(), key_bytes(records))
+    !span.can_split() || records.len() <= BUCKET_RECORDS && fits(records.len(), size_of_all(records).key_bytes())
+}
+
+/// How much room a new bucket gets for records that are added in place.
+#[derive(Clone, Copy)]
+enum Spare {
+    /// A set that is built whole or shrinking may never grow.
+    None,
+    Growing,
+    /// Records come and go, and a slot is used only once.
+    Churning,
+}
+
+impl Spare {
+    fn capacity(self, size: Size) -> Size {
+        let spare = match self {
+            Spare::None => return size,
+            Spare::Growing => size.len().div_ceil(SPARE_SHARE_GROWING),
+            Spare::Churning => size.len().div_ceil(SPARE_SHARE_CHURNING),
+        };
+        let len = (size.len() + spare).min(BUCKET_RECORDS.max(size.len()));
+        Size::new(len, (size.key_bytes() * len).div_ceil(size.len().max(1)))
+    }
 }
 
 pub(super) struct Planner<'a> {
-    pub plan: &'a mut Plan,
-    pub positions: &'a Positions,
+    plan: &'a mut Plan,
+    positions: &'a Positions,
     /// Copy every node on the way, so that the plan is one swap however much it changes.
-    pub copy_nodes: bool,
+    copy_nodes: bool,
+    /// For the buckets that splits and merges make.
+    spare: Spare,
     /// Called as edits are taken up, with their number, to prefetch for later ones.
-    pub look_ahead: &'a mut dyn FnMut(usize),
+    look_ahead: &'a mut dyn FnMut(usize),
 }
 
 impl<'a> Planner<'a> {
+    pub fn new(plan: &'a mut Plan, positions: &'a Positions, look_ahead: &'a mut dyn FnMut(usize)) -> Self {
+        Planner { plan, positions, copy_nodes: false, spare: Spare::None, look_ahead }
+    }
+
     fn follow(&self, link: Link) -> Child<'a> {
         // SAFETY: each link is fresh in this plan, or comes from the table that is borrowed for `'a`.
         unsafe { link.follow() }
@@ -75,6 +98,10 @@ impl<'a> Planner<'a> {
     pub fn edit_root(&mut self, root: &Slot, span: Span, edits: &[Edit<'a>]) {
         if edits.is_empty() {
             return;
+        }
+        self.copy_nodes = edits.len() > LOGGED_CHANGES;
+        if edits.iter().any(|edit| edit.value.is_some()) {
+            self.spare = Spare::Growing;
         }
         let old = Link::load(root);
         let new = match self.edit_child(old, span, edits) {
@@ -114,7 +141,7 @@ impl<'a> Planner<'a> {
             // Among several replacements, the buddy that `load` sees may be outdated.
             Replacement::One(link) => self
                 .sparse(*link)
-                .is_some_and(|bucket| replaced.len() > 1 || self.merging_halves(bucket, *link, load).is_some()),
+                .is_some_and(|span| replaced.len() > 1 || self.merging_halves(span, *link, load).is_some()),
         };
         if !self.copy_nodes && !replaced.iter().any(changes_shape) {
             for (child, old, new) in replaced {
@@ -144,55 +171,47 @@ impl<'a> Planner<'a> {
     fn edit_bucket(&mut self, bucket: Bucket<'a>, edits: &[Edit<'a>]) -> Replacement<'a> {
         bucket.prefetch();
         (self.look_ahead)(edits.len());
-        let mut splices: SmallVec<[Splice<'a>; 1]> = edits.iter().map(|edit| self.splice(bucket, edit)).collect();
-        // Only edits of colliding positions can be out of order.
-        splices.sort_by_key(|splice| (splice.index, splice.drops));
-
-        let (mut len, mut bytes, mut shape) = (bucket.len(), bucket.key_bytes(), bucket.shape());
-        for splice in &splices {
-            if let Some(record) = splice.puts {
-                (len, bytes, shape) = (len + 1, bytes + record.key.stored_len(), shape.with(record.key));
-            }
-            if splice.drops {
-                (len, bytes) = (len - 1, bytes - bucket.stored_key(splice.index).stored_len());
-            }
+        let records = bucket.records();
+        let (mut dropped, mut put) = (Slots::default(), SmallVec::<[Record<'a>; 1]>::new());
+        for edit in edits {
+            let slot = records.find(edit.position, edit.key);
+            dropped = slot.map_or(dropped, |slot| dropped | Slots::one(slot));
+            put.extend(self.record_after(edit, slot.map(|slot| records.stored_key(slot))));
         }
 
-        let mut next = 0;
-        let end = Splice { index: bucket.len(), drops: false, puts: None };
-        let kept_and_put = splices.iter().chain([&end]).map(|splice| {
-            let kept = next..splice.index;
-            next = splice.index + usize::from(splice.drops);
-            (kept, splice.puts)
-        });
-        if fits(len, bytes) {
-            let mut builder = Builder::new(bucket.span(), shape, len, bytes);
-            for (kept, put) in kept_and_put {
-                builder.copy(bucket, kept);
-                put.into_iter().for_each(|record| builder.push(record));
-            }
-            Replacement::One(self.fresh(Link(builder.finish())))
-        } else {
-            let mut records = Vec::with_capacity(len);
-            for (kept, put) in kept_and_put {
-                records.extend(kept.map(|index| bucket.record(index, self.positions)).chain(put));
-            }
-            Replacement::Overflow(records)
+        let kept = records.without(dropped);
+        let size = put.iter().fold(kept.size(), |size, record| size.with(record.key));
+        if !fits(size.len(), size.key_bytes()) {
+            let mut all = Vec::with_capacity(kept.len() + put.len());
+            all.extend(kept.to_records(self.positions).chain(put));
+            all.sort_unstable_by_key(|record| record.position);
+            return Replacement::Overflow(all);
         }
+        let spare = match put[..] {
+            [] => Spare::None,
+            _ if records.slots() == Slots::first(records.len()) => Spare::Growing,
+            _ => Spare::Churning,
+        };
+        let shape = if kept.is_empty() { Shape::ANY } else { bucket.shape() };
+        let shape = put.iter().fold(shape, |shape, record| shape.with(record.key));
+        let mut builder = Builder::new(bucket.span(), shape, spare.capacity(size));
+        builder.merge(kept, &put);
+        Replacement::One(self.fresh(Link(builder.finish())))
     }
 
-    fn splice(&mut self, bucket: Bucket<'a>, edit: &Edit<'a>) -> Splice<'a> {
+    /// The record that `edit` leaves, if any. `stored` is its key, if the table has that.
+    fn record_after(&mut self, edit: &Edit<'a>, stored: Option<Key<'a>>) -> Option<Record<'a>> {
         let position = edit.position;
-        let Some(index) = bucket.find(position, edit.key) else {
-            let puts = edit.value.map(|value| self.new_record(position, edit.key, value));
-            return Splice { index: bucket.count_before(position, self.positions), drops: false, puts };
-        };
-        let key = bucket.stored_key(index);
-        if let (Key::Long(long), None) = (key, edit.value) {
-            self.plan.stale_bytes += edit.key.len();
-            self.plan.stale.push(Piece::LongKey(long));
+        match (stored, edit.value) {
+            (Some(key), Some(value)) => Some(Record { position, key, value }),
+            (None, Some(value)) => Some(self.new_record(position, edit.key, value)),
+            (Some(Key::Long(long)), None) => {
+                self.plan.stale_bytes += edit.key.len();
+                self.plan.stale.push(Piece::LongKey(long));
+                None
+            }
+            (_, None) => None,
         }
-        Splice { index, drops: true, puts: edit.value.map(|value| Record { position, key, value }) }
     }
 
     fn new_record(&mut self, position: Position, key: &'a Member, value: u64) -> Record<'a> {
@@ -207,7 +226,7 @@ impl<'a> Planner<'a> {
     pub fn subtree(&mut self, span: Span, records: &[Record<'_>]) -> Link {
         if is_one_bucket(span, records) {
             let shape = records.iter().fold(Shape::ANY, |shape, record| shape.with(record.key));
-            let mut builder = Builder::new(span, shape, records.len(), key_bytes(records));
+            let mut builder = Builder::new(span, shape, self.spare.capacity(size_of_all(records)));
             records.iter().for_each(|&record| builder.push(record));
             return self.fresh(Link(builder.finish()));
         }
@@ -227,36 +246,37 @@ impl<'a> Planner<'a> {
         self.spread(grid, high, above);
     }
 
-    fn as_bucket(&self, link: Link) -> Option<Bucket<'a>> {
+    fn as_records(&self, link: Link) -> Option<Records<'a>> {
         match self.follow(link) {
-            Child::Bucket(bucket) => Some(bucket),
+            Child::Bucket(bucket) => Some(bucket.records()),
             Child::Node(_) => None,
         }
     }
 
-    fn sparse(&self, link: Link) -> Option<Bucket<'a>> {
-        self.as_bucket(link).filter(|bucket| fits(4 * bucket.len(), 4 * bucket.key_bytes()))
+    /// The span of a bucket that is a quarter full at most.
+    fn sparse(&self, link: Link) -> Option<Span> {
+        let records = self.as_records(link)?;
+        fits(4 * records.len(), 4 * records.size().key_bytes()).then(|| records.bucket().span())
     }
 
-    /// `bucket`, which is at `link`, and its buddy, in order, if they would half fill one bucket at most.
-    fn merging_halves(&self, bucket: Bucket<'a>, link: Link, get: impl Fn(Position) -> Link) -> Option<[Link; 2]> {
-        let span = bucket.span();
+    /// The bucket of `span`, which is at `link`, and its buddy, in order, if they would half fill one bucket at most.
+    fn merging_halves(&self, span: Span, link: Link, get: impl Fn(Position) -> Link) -> Option<[Link; 2]> {
         let halves = span.parent().halves().map(|half| if half == span { link } else { get(half.first) });
-        let (low, high) = (self.as_bucket(halves[0])?, self.as_bucket(halves[1])?);
-        let roomy = fits(2 * (low.len() + high.len()), 2 * (low.key_bytes() + high.key_bytes()));
-        (low.span().depth == high.span().depth && roomy).then_some(halves)
+        let (low, high) = (self.as_records(halves[0])?, self.as_records(halves[1])?);
+        let roomy = fits(2 * (low.len() + high.len()), 2 * (low.size().key_bytes() + high.size().key_bytes()));
+        (low.bucket().span().depth == high.bucket().span().depth && roomy).then_some(halves)
     }
 
     fn merge_around(&mut self, grid: &mut Grid, position: Position) {
         while let link = grid.get(position)
-            && let Some(bucket) = self.as_bucket(link).filter(|bucket| bucket.span().depth > grid.span.depth)
-            && let Some(halves) = self.merging_halves(bucket, link, |position| grid.get(position))
+            && let Some(span) = self.as_records(link).map(|records| records.bucket().span())
+            && span.depth > grid.span.depth
+            && let Some(halves) = self.merging_halves(span, link, |position| grid.get(position))
         {
-            let buckets = halves.into_iter().filter_map(|half| self.as_bucket(half));
-            let records = buckets.flat_map(|half| (0..half.len()).map(move |index| (half, index)));
-            let records: Vec<_> = records.map(|(half, index)| half.record(index, self.positions)).collect();
-            let parent = bucket.span().parent();
-            grid.set(parent, self.subtree(parent, &records));
+            let records = halves.into_iter().filter_map(|half| self.as_records(half));
+            let mut records: Vec<_> = records.flat_map(|half| half.to_records(self.positions)).collect();
+            records.sort_unstable_by_key(|record| record.position);
+            grid.set(span.parent(), self.subtree(span.parent(), &records));
             halves.into_iter().for_each(|half| self.stale(half));
         }
     }

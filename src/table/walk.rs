@@ -4,9 +4,9 @@
 //! its records from that position on, and moves past them. Every position is
 //! thus passed exactly once, however buckets split and merge in between.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 
-use super::{Bucket, Table};
+use super::{Bucket, Records, Table};
 use crate::position::{Position, Span};
 use crate::sync::prefetch;
 use crate::tuning::PREFETCH_FROM_LEN;
@@ -29,32 +29,30 @@ impl Table {
         range: RangeInclusive<Position>,
         count: usize,
         len: usize,
-        mut visit: impl FnMut(Bucket<'a>, Range<usize>),
+        mut visit: impl FnMut(Records<'a>),
     ) -> Walked {
         let (mut position, last) = (*range.start(), self.span.last().min(*range.end()));
         let mut examined = 0;
         loop {
             let (_, bucket, _) = self.descend(position);
-            let span = bucket.span();
-            let start = if position == span.first {
+            let (span, mut records) = (bucket.span(), bucket.records());
+            if position == span.first {
                 self.prefetch_ahead(span, len);
-                0
             } else {
-                bucket.count_before(position, &self.positions)
-            };
-            let end = match last.successor() {
-                Some(beyond) if last < span.last() => bucket.count_before(beyond, &self.positions),
-                _ => bucket.len(),
-            };
-            let stop = bucket.boundary_from(start + (count - examined).min(end - start), &self.positions);
-            visit(bucket, start..stop);
-            examined += stop - start;
+                records = records.without(records.before(position, &self.positions));
+            }
+            if let Some(beyond) = last.successor().filter(|_| last < span.last()) {
+                records = records.within(records.before(beyond, &self.positions));
+            }
+            let mut next = span.last().successor();
+            if records.len() > count - examined {
+                let (lowest, border) = records.lowest(count - examined, &self.positions);
+                (records, next) = (records.within(lowest), border);
+            }
+            visit(records);
+            examined += records.len();
 
-            let next = if stop < end {
-                Some(bucket.position(stop, &self.positions))
-            } else {
-                span.last().successor().filter(|&next| next <= last)
-            };
+            let next = next.filter(|&next| next <= last);
             match next {
                 Some(next) if examined < count => position = next,
                 _ => return Walked { examined, next },
@@ -68,18 +66,27 @@ impl Table {
     #[inline]
     fn prefetch_ahead(&self, span: Span, len: usize) {
         const RECORDS_AHEAD: u64 = 128;
+        const GROUP_RECORDS: usize = 512;
+        const TYPICAL_BUCKET_BYTES: usize = 1024;
         if len < PREFETCH_FROM_LEN {
             return;
         }
         let distance = (u64::MAX >> len.ilog2()).saturating_mul(RECORDS_AHEAD);
-        // A bucket's size is in its header, so the header is fetched one window earlier.
-        self.for_window(span, distance.saturating_mul(2), |address, _| prefetch(address));
+        // A bucket's size is in its header, so headers are fetched earlier. Each is on a page of its own, and
+        // the processor stalls while it finds that. Fetching a group at once makes those stalls overlap.
+        let group = Span::around(span.first, span.depth.min((len / GROUP_RECORDS).max(1).ilog2() as u8));
+        if group.first == span.first {
+            self.for_window(group, distance.saturating_mul(2), |address, _| {
+                prefetch(address);
+                prefetch(address.wrapping_byte_add(TYPICAL_BUCKET_BYTES));
+            });
+        }
         self.for_window(span, distance, |_, bucket| bucket.prefetch());
     }
 
     #[inline]
     fn for_window(&self, span: Span, distance: u64, mut fetch: impl FnMut(*mut (), Bucket<'_>)) {
-        const MOST_SLOTS: usize = 4;
+        const MOST_SLOTS: usize = 32;
         let last = self.span.last().word().min(span.last().word().saturating_add(distance));
         let mut next = span.first.word().checked_add(distance).map(Position::containing);
         let mut previous = None;

@@ -1,117 +1,173 @@
 //! Writing a new bucket.
 
-use std::ops::Range;
+use smallvec::SmallVec;
 
-use super::{Bucket, Header, Key, LONG, LongKey, Record, Shape, ends_offset, read_value, tag};
+use super::records::read_value;
+use super::slots::{MOST_SLOTS, Tags, tag};
+use super::{Bucket, Header, Key, LONG, Layout, Record, Records, Shape, Slots};
 use crate::position::Span;
 use crate::reclaim::blocks;
-use crate::sync::AtomicU64;
+use crate::sync::{AtomicU32, AtomicU64, PlainWord};
 
-/// Fills a bucket whose size is known in advance.
+/// A number of records, and the bytes of their keys.
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    len: u16,
+    key_bytes: u16,
+}
+
+impl Size {
+    /// Sizes too large for any bucket saturate.
+    #[inline]
+    pub fn new(len: usize, key_bytes: usize) -> Self {
+        let narrow = |count: usize| count.try_into().unwrap_or(u16::MAX);
+        Size { len: narrow(len), key_bytes: narrow(key_bytes) }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.len.into()
+    }
+
+    #[inline]
+    pub fn key_bytes(self) -> usize {
+        self.key_bytes.into()
+    }
+
+    #[inline]
+    pub fn with(self, key: Key<'_>) -> Self {
+        Size::new(self.len() + 1, self.key_bytes() + key.stored_len())
+    }
+
+    #[inline]
+    pub fn is_within(self, limit: Size) -> bool {
+        self.len <= limit.len && self.key_bytes <= limit.key_bytes
+    }
+
+    #[inline]
+    pub(super) fn to_bits(self) -> u32 {
+        u32::from(self.len) << 16 | u32::from(self.key_bytes)
+    }
+
+    #[inline]
+    pub(super) fn from_bits(bits: u32) -> Self {
+        Size { len: (bits >> 16) as u16, key_bytes: bits as u16 }
+    }
+}
+
+/// Fills a bucket whose capacity is known in advance.
 pub struct Builder {
-    base: *mut u8,
-    header: Header,
-    len: usize,
-    key_bytes: usize,
+    /// Nobody else has it yet, so it lives as long as we like.
+    bucket: Bucket<'static>,
+    filled: Size,
+    tags: Tags,
+    has_long: bool,
 }
 
 impl Builder {
     #[inline]
-    pub fn new(span: Span, shape: Shape, len: usize, key_bytes: usize) -> Self {
-        assert!(len.max(key_bytes) < LONG.into(), "hundreds of keys share one position");
-        let base = blocks::allocate(shape.keys_offset(len) + key_bytes).as_ptr();
-        let Span { first, depth } = span;
+    pub fn new(span: Span, shape: Shape, capacity: Size) -> Self {
+        let layout = Layout::new(shape, capacity);
         let header = Header {
-            first,
-            len: len as u16,
-            key_bytes: key_bytes as u16,
-            depth,
+            live: AtomicU64::new(0),
+            first: span.first,
+            filled: AtomicU32::new(0),
+            layout,
+            sorted: 0,
+            depth: span.depth,
             has_long: false,
-            shape: if len == 0 { Shape::ANY } else { shape },
+            shape,
+            tags: Default::default(),
         };
-        Builder { base, header, len: 0, key_bytes: 0 }
-    }
-
-    /// Claims room for records, and returns where their tags, ends, values and keys go.
-    #[inline]
-    fn claim(&mut self, len: usize, key_bytes: usize) -> (*mut u8, Option<*mut u16>, *mut AtomicU64, *mut u8) {
-        let (total, index, key_start) = (usize::from(self.header.len), self.len, self.key_bytes);
-        let shape = self.header.shape;
-        self.len += len;
-        self.key_bytes += key_bytes;
-        assert!(self.len <= total && self.key_bytes <= self.header.key_bytes.into());
-        // SAFETY: the assertion keeps every column within the layout.
-        unsafe {
-            (
-                self.base.add(size_of::<Header>() + index),
-                (shape == Shape::MIXED).then(|| self.base.add(ends_offset(total)).cast::<u16>().add(index)),
-                self.base.add(shape.values_offset(total)).cast::<AtomicU64>().add(index),
-                self.base.add(shape.keys_offset(total) + key_start),
-            )
-        }
+        let base = blocks::allocate(layout.end.into()).cast();
+        // SAFETY: the layout starts with a header, and with that it is an empty bucket.
+        let bucket = unsafe {
+            base.write(header);
+            Bucket::from_raw(base.as_ptr().cast())
+        };
+        Builder { bucket, filled: Size::default(), tags: Tags([0; MOST_SLOTS]), has_long: false }
     }
 
     #[inline]
     pub fn push(&mut self, record: Record<'_>) {
-        assert!(self.header.shape.with(record.key) == self.header.shape);
-        let (tag_slot, end, value, key) = self.claim(1, record.key.stored_len());
-        // SAFETY: `claim` made room for one record with this key.
-        unsafe {
-            tag_slot.write(tag(record.position, self.header.depth));
-            value.write(AtomicU64::new(record.value));
-            match record.key {
-                Key::Inline(bytes) => {
-                    key.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-                    end.inspect(|end| end.write(self.key_bytes as u16));
-                }
-                Key::Long(long) => {
-                    key.cast::<LongKey>().write_unaligned(long);
-                    end.inspect(|end| end.write(self.key_bytes as u16 | LONG));
-                    self.header.has_long = true;
-                }
-            }
-        }
+        self.push_tagged(tag(record.position, self.bucket.span().depth), record.key, record.value);
     }
 
-    /// Copies records from a bucket of the same span.
     #[inline]
-    pub fn copy(&mut self, from: Bucket<'_>, range: Range<usize>) {
-        assert!(range.is_empty() || self.header.shape == Shape::MIXED || self.header.shape == from.shape());
-        let start = from.start(range.start);
-        let source_keys = &from.keys()[start..from.start(range.end)];
-        let shift = (self.key_bytes as u16).wrapping_sub(start as u16);
-        let (tags, ends, values, keys) = self.claim(range.len(), source_keys.len());
+    fn push_tagged(&mut self, tag: u8, key: Key<'_>, value: u64) {
+        self.tags.0[self.filled.len()] = tag;
+        // SAFETY: the bucket is ours, and `filled` is kept up.
+        self.filled = unsafe { self.bucket.fill(self.filled, key, value) };
+        self.has_long |= matches!(key, Key::Long(_));
+    }
+
+    /// Takes in `kept`, from a bucket of the same span, and `new`, in the order of their tags.
+    pub fn merge(&mut self, kept: Records<'_>, new: &[Record<'_>]) {
+        let source = kept.bucket();
+        let (tags, depth) = (source.tags(), source.span().depth);
+        let mut sorted = kept.within(Slots::first(source.header().sorted.into()));
+        let mut others = SmallVec::<[_; 16]>::new();
+        for slot in kept.slots() - sorted.slots() {
+            others.push((tags.0[slot], kept.stored_key(slot), kept.value(slot)));
+        }
+        new.iter().for_each(|record| others.push((tag(record.position, depth), record.key, record.value)));
+        others.sort_unstable_by_key(|&(tag, ..)| tag);
+        for &(tag, key, value) in &others {
+            let below = tags.below(tag);
+            self.copy(sorted.within(below), &tags);
+            sorted = sorted.without(below);
+            self.push_tagged(tag, key, value);
+        }
+        self.copy(sorted, &tags);
+    }
+
+    #[inline]
+    fn copy(&mut self, from: Records<'_>, tags: &Tags) {
+        let (header, source_shape) = (self.bucket.header(), from.bucket().shape());
+        assert!(from.is_empty() || header.shape == Shape::MIXED || header.shape == source_shape);
         let mut flags = 0;
-        // SAFETY: `claim` made room for these records and their keys.
-        unsafe {
-            tags.copy_from_nonoverlapping(from.tags()[range.clone()].as_ptr(), range.len());
-            keys.copy_from_nonoverlapping(source_keys.as_ptr(), source_keys.len());
-            match (ends, from.shape().key_len()) {
-                (None, _) => {}
-                (Some(ends), None) => {
-                    for (index, end) in from.ends()[range.clone()].iter().enumerate() {
+        for slots in from.slots().runs() {
+            let (slot, key_start) = (self.filled.len(), self.filled.key_bytes());
+            let start = from.start(slots.start);
+            let keys = &from.keys()[start..from.start(slots.end)];
+            self.filled = Size::new(slot + slots.len(), key_start + keys.len());
+            assert!(self.filled.is_within(self.bucket.capacity()));
+            self.tags.0[slot..self.filled.len()].copy_from_slice(&tags.0[slots.clone()]);
+            let shift = (key_start as u16).wrapping_sub(start as u16);
+            // SAFETY: the assertion keeps the writes within the columns.
+            unsafe {
+                self.bucket.keys().add(key_start).copy_from_nonoverlapping(keys.as_ptr(), keys.len());
+                let values = self.bucket.values().add(slot);
+                for (index, value) in from.values()[slots.clone()].iter().enumerate() {
+                    values.add(index).write(AtomicU64::new(read_value(value)));
+                }
+                let ends = self.bucket.ends().wrapping_add(slot);
+                if source_shape == Shape::MIXED && header.shape == Shape::MIXED {
+                    for (index, end) in from.ends()[slots].iter().enumerate() {
                         flags |= end;
                         ends.add(index).write(end.wrapping_add(shift));
                     }
-                }
-                (Some(ends), Some(key_len)) => {
-                    for (index, source) in range.clone().enumerate() {
-                        ends.add(index).write((((source + 1) * key_len) as u16).wrapping_add(shift));
+                } else if header.shape == Shape::MIXED {
+                    for (index, source) in slots.enumerate() {
+                        ends.add(index).write(from.flagged_end(source).wrapping_add(shift));
                     }
                 }
             }
-            for (index, value) in from.values()[range].iter().enumerate() {
-                values.add(index).write(AtomicU64::new(read_value(value)));
-            }
         }
-        self.header.has_long |= flags & LONG != 0;
+        self.has_long |= flags & LONG != 0;
     }
 
     #[inline]
     pub fn finish(self) -> *mut () {
-        assert!(self.len == self.header.len.into() && self.key_bytes == self.header.key_bytes.into());
-        // SAFETY: the layout starts with a header.
-        unsafe { self.base.cast::<Header>().write(self.header) };
-        self.base.cast()
+        // SAFETY: the bucket is ours, and no reference to its header is in use.
+        let header = unsafe { &mut *self.bucket.0.as_ptr() };
+        header.live = AtomicU64::new(Slots::first(self.filled.len()).0);
+        header.filled = AtomicU32::new(self.filled.to_bits());
+        header.sorted = self.filled.len() as u8;
+        header.has_long = self.has_long;
+        for (word, &bytes) in header.tags.iter_mut().zip(self.tags.0.as_chunks().0) {
+            *word = PlainWord::new(u64::from_le_bytes(bytes));
+        }
+        self.bucket.0.as_ptr().cast()
     }
 }

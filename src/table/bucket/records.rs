@@ -1,0 +1,303 @@
+//! Reading a bucket: finding a key, and picking records by position.
+
+use std::slice;
+
+use arrayvec::ArrayVec;
+
+use super::slots::{Border, MOST_SLOTS, TAGS_PER_VECTOR, tag};
+use super::{Bucket, Key, LONG, LongKey, Record, Size, Slots};
+use crate::Members;
+use crate::member::same_bytes;
+use crate::position::{Position, Positions};
+use crate::sync::Ordering::Acquire;
+use crate::sync::{AtomicU64, prefetch, prefetch_bytes};
+
+/// Some of the records that a bucket had at one instant. Their values may be later ones.
+#[derive(Clone, Copy)]
+pub struct Records<'a> {
+    bucket: Bucket<'a>,
+    slots: Slots,
+    /// All that were live. Every slot up to the last of them had been filled by that instant.
+    live: Slots,
+}
+
+impl<'a> Bucket<'a> {
+    #[inline]
+    pub fn records(self) -> Records<'a> {
+        // Acquire pairs with `Spot::write`: who sees a record come or go also finds its commit in the log.
+        let slots = Slots(self.header().live.load(Acquire));
+        Records { bucket: self, slots, live: slots }
+    }
+}
+
+impl<'a> Records<'a> {
+    #[inline]
+    pub fn bucket(self) -> Bucket<'a> {
+        self.bucket
+    }
+
+    #[inline]
+    pub fn slots(self) -> Slots {
+        self.slots
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.slots.len()
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.slots.is_empty()
+    }
+
+    pub fn size(self) -> Size {
+        Size::new(self.len(), self.slots.runs().map(|run| self.start(run.end) - self.start(run.start)).sum())
+    }
+
+    #[inline]
+    pub fn without(self, slots: Slots) -> Self {
+        Records { slots: self.slots - slots, ..self }
+    }
+
+    #[inline]
+    pub fn within(self, slots: Slots) -> Self {
+        Records { slots: self.slots & slots, ..self }
+    }
+
+    #[inline]
+    fn readable(self) -> usize {
+        self.live.extent().end
+    }
+
+    /// Empty if all keys have one length.
+    #[inline]
+    pub(super) fn ends(self) -> &'a [u16] {
+        let len = if self.bucket.shape().key_len().is_some() { 0 } else { self.readable() };
+        // SAFETY: these slots were filled before we loaded `live`, and never change.
+        unsafe { slice::from_raw_parts(self.bucket.ends(), len) }
+    }
+
+    #[inline]
+    pub(super) fn values(self) -> &'a [AtomicU64] {
+        // SAFETY: these slots were filled before we loaded `live`.
+        unsafe { slice::from_raw_parts(self.bucket.values(), self.readable()) }
+    }
+
+    #[inline]
+    pub(super) fn keys(self) -> &'a [u8] {
+        // SAFETY: as for `ends`.
+        unsafe { slice::from_raw_parts(self.bucket.keys(), self.start(self.readable())) }
+    }
+
+    #[inline]
+    pub(super) fn flagged_end(self, slot: usize) -> u16 {
+        self.bucket.shape().key_len().map_or_else(|| self.ends()[slot], |key_len| ((slot + 1) * key_len) as u16)
+    }
+
+    /// Where the key of `slot`, which may be one past the last, starts among the keys.
+    #[inline]
+    pub(super) fn start(self, slot: usize) -> usize {
+        match self.bucket.shape().key_len() {
+            Some(key_len) => slot * key_len,
+            None => self.ends()[..slot].last().map_or(0, |end| usize::from(end & !LONG)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn stored_key(self, slot: usize) -> Key<'a> {
+        assert!(self.live.contains(slot));
+        let (keys, ends) = (self.bucket.keys(), self.bucket.ends());
+        // SAFETY: a live slot and those before it are filled, with a `LongKey` wherever `LONG` is set.
+        unsafe {
+            if let Some(key_len) = self.bucket.shape().key_len() {
+                return Key::Inline(slice::from_raw_parts(keys.add(slot * key_len), key_len));
+            }
+            let start = if slot == 0 { 0 } else { usize::from(ends.add(slot - 1).read() & !LONG) };
+            match ends.add(slot).read() {
+                end if end & LONG == 0 => Key::Inline(slice::from_raw_parts(keys.add(start), usize::from(end) - start)),
+                _ => Key::Long(keys.add(start).cast::<LongKey>().read_unaligned()),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn key(self, slot: usize) -> &'a [u8] {
+        match self.stored_key(slot) {
+            Key::Inline(bytes) => bytes,
+            // SAFETY: a long key leaves only with its bucket, so the table's reference outlives `'a`.
+            Key::Long(long) => unsafe { long.bytes() },
+        }
+    }
+
+    #[inline]
+    pub fn value(self, slot: usize) -> u64 {
+        read_value(&self.values()[slot])
+    }
+
+    #[inline]
+    pub fn position(self, slot: usize, positions: &Positions) -> Position {
+        match self.stored_key(slot) {
+            Key::Inline(bytes) => positions.of(bytes),
+            Key::Long(long) => long.position,
+        }
+    }
+
+    /// Each key and its value.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = (&'a [u8], u64)> + Clone {
+        self.slots.map(move |slot| (self.key(slot), self.value(slot)))
+    }
+
+    pub fn to_records(self, positions: &Positions) -> impl Iterator<Item = Record<'a>> {
+        self.slots.map(move |slot| Record {
+            position: self.position(slot, positions),
+            key: self.stored_key(slot),
+            value: self.value(slot),
+        })
+    }
+
+    pub fn long_keys(self) -> impl Iterator<Item = LongKey> + 'a {
+        let slots = if self.bucket.header().has_long { self.slots } else { Slots::default() };
+        slots.filter_map(move |slot| match self.stored_key(slot) {
+            Key::Inline(_) => None,
+            Key::Long(long) => Some(long),
+        })
+    }
+
+    /// The records whose tag is that of `position`.
+    #[inline(always)]
+    pub(super) fn tied_with(self, position: Position) -> Slots {
+        let tag = tag(position, self.bucket.span().depth);
+        // The shards of a store with few keys have small buckets.
+        if self.slots.starting_at(TAGS_PER_VECTOR).is_empty() {
+            return self.slots & self.bucket.first_tags::<TAGS_PER_VECTOR>().equal_to(tag);
+        }
+        self.slots & self.bucket.tags().equal_to(tag)
+    }
+
+    #[inline(always)]
+    pub fn find(self, position: Position, key: &[u8]) -> Option<usize> {
+        // `Iterator::find` would not be inlined.
+        for slot in self.tied_with(position) {
+            prefetch(self.bucket.values().wrapping_add(slot));
+            if same_bytes(self.key(slot), key) {
+                return Some(slot);
+            }
+        }
+        None
+    }
+
+    /// Fetches what [`Records::find`] reads beyond the header and the ends.
+    #[inline]
+    pub fn prefetch_record(self, position: Position) {
+        for slot in self.tied_with(position) {
+            prefetch(self.bucket.values().wrapping_add(slot));
+            prefetch_bytes(self.bucket.keys().wrapping_add(self.start(slot)), 32);
+        }
+    }
+
+    /// Those that lie before `position`, which is in the bucket's span.
+    #[inline]
+    pub fn before(self, position: Position, positions: &Positions) -> Slots {
+        let span = self.bucket.span();
+        let (tags, tag) = (self.bucket.tags(), tag(position, span.depth));
+        let below = self.slots & tags.below(tag);
+        if position == span.first_with_tag(tag) {
+            return below;
+        }
+        let tied = (self.slots & tags.equal_to(tag)).filter(|&slot| self.position(slot, positions) < position);
+        tied.fold(below, |before, slot| before | Slots::one(slot))
+    }
+
+    /// The first `count` by position, and more if positions collide there. Also a position that parts
+    /// them from the rest, if there is one. `count` is at least 1, and fewer than all.
+    #[inline]
+    pub fn lowest(self, count: usize, positions: &Positions) -> (Slots, Option<Position>) {
+        let tags = self.bucket.tags();
+        let Border { tag, below, shortfall } = tags.border(self.slots, count);
+        let Some(index) = shortfall.checked_sub(1) else {
+            return (below, Some(self.bucket.span().first_with_tag(tag)));
+        };
+        let tied = (self.slots & tags.equal_to(tag)).map(|slot| (self.position(slot, positions), slot));
+        let mut tied: ArrayVec<_, MOST_SLOTS> = tied.collect();
+        tied.sort_unstable();
+        let last = tied[index].0;
+        let taken = tied.iter().take_while(|&&(position, _)| position <= last);
+        (taken.fold(below, |taken, &(_, slot)| taken | Slots::one(slot)), last.successor())
+    }
+
+    /// The records for reading in bulk, unless some key is long.
+    #[inline]
+    pub fn run(self) -> Option<Run<'a>> {
+        (!self.bucket.header().has_long).then(|| Run {
+            slots: self.slots,
+            keys: self.keys(),
+            key_len: self.bucket.shape().key_len(),
+            ends: self.ends(),
+            values: self.values(),
+        })
+    }
+}
+
+/// Records whose keys are all inline.
+pub struct Run<'a> {
+    pub slots: Slots,
+    /// End to end, with those of the other slots among them.
+    pub keys: &'a [u8],
+    /// Either every key has this length, or `ends` has their ends.
+    key_len: Option<usize>,
+    ends: &'a [u16],
+    values: &'a [AtomicU64],
+}
+
+impl Run<'_> {
+    /// Where the key of `slot`, which may be one past the last, starts in `keys`.
+    #[inline]
+    pub fn start(&self, slot: usize) -> usize {
+        self.key_len.map_or_else(|| start_after(self.ends, slot), |key_len| slot * key_len)
+    }
+
+    /// The slot whose key has the byte at `offset` of `keys`.
+    #[inline]
+    pub fn slot_at(&self, offset: usize) -> usize {
+        match self.key_len {
+            Some(key_len) => offset / key_len,
+            None => self.ends.partition_point(|&end| usize::from(end) <= offset),
+        }
+    }
+
+    #[inline]
+    pub fn score(&self, slot: usize) -> f64 {
+        f64::from_bits(read_value(&self.values[slot]))
+    }
+
+    /// Appends the records, with their values as scores.
+    #[inline]
+    pub fn append_to(&self, list: &mut Members) {
+        let Some(slots) = self.slots.runs().next() else { return };
+        let later = self.slots.starting_at(slots.end);
+        let start = self.start(slots.start);
+        let keys = &self.keys[start..self.start(slots.end)];
+        let scores = self.values[slots.clone()].iter().map(|value| f64::from_bits(read_value(value)));
+        match self.key_len {
+            Some(key_len) => list.push_run(keys, (1..slots.len() + 1).map(move |count| count * key_len).zip(scores)),
+            None => list.push_run(keys, self.ends[slots].iter().map(move |&end| usize::from(end) - start).zip(scores)),
+        }
+        if !later.is_empty() {
+            let place = |slot| self.start(slot)..self.start(slot + 1);
+            list.push_picked(self.keys, later.map(|slot| (place(slot), self.score(slot))));
+        }
+    }
+}
+
+#[inline]
+fn start_after(ends: &[u16], slot: usize) -> usize {
+    ends.get(slot.wrapping_sub(1)).map_or(0, |&end| end.into())
+}
+
+#[inline]
+pub(super) fn read_value(value: &AtomicU64) -> u64 {
+    // Acquire pairs with `Spot::write`: who sees a new value also finds its commit in the log.
+    value.load(Acquire)
+}

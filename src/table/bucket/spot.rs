@@ -1,0 +1,141 @@
+//! Changing a bucket in place.
+
+use super::records::read_value;
+use super::slots::tag;
+use super::{Bucket, Key, Shape, Size, Slots};
+use crate::position::Position;
+use crate::sync::AtomicU64;
+use crate::sync::Ordering::{Relaxed, Release};
+use crate::tuning::BUCKET_INLINE_LEN;
+
+/// Where a key is, or would go.
+#[derive(Clone, Copy)]
+pub struct Spot<'a> {
+    bucket: Bucket<'a>,
+    /// The key's slot, which is filled, or else [`ABSENT`] plus its tag. One word stays in a register.
+    place: usize,
+}
+
+const ABSENT: usize = 1 << u8::BITS;
+
+impl<'a> Bucket<'a> {
+    #[inline]
+    fn spot(self, position: Position, slot: Option<usize>) -> Spot<'a> {
+        Spot { bucket: self, place: slot.unwrap_or(ABSENT + usize::from(tag(position, self.span().depth))) }
+    }
+
+    #[inline(always)]
+    pub fn find(self, position: Position, key: &[u8]) -> Spot<'a> {
+        self.spot(position, self.records().find(position, key))
+    }
+
+    /// As `find`, for a caller that knows whether the key is there. That seldom needs more than the header.
+    #[inline]
+    pub fn find_known(self, position: Position, key: &[u8], is_there: bool) -> Spot<'a> {
+        let slot = is_there.then(|| {
+            let records = self.records();
+            records.tied_with(position).only().or_else(|| records.find(position, key))
+        });
+        self.spot(position, slot.flatten())
+    }
+
+    #[inline]
+    pub fn room(self) -> Room {
+        let header = self.header();
+        Room {
+            live: self.records().len(),
+            filled: Size::from_bits(header.filled.load(Relaxed)),
+            capacity: self.capacity(),
+            shape: header.shape,
+        }
+    }
+}
+
+impl<'a> Spot<'a> {
+    #[inline]
+    pub fn bucket(self) -> Bucket<'a> {
+        self.bucket
+    }
+
+    #[inline]
+    fn slot(self) -> Option<usize> {
+        (self.place < ABSENT).then_some(self.place)
+    }
+
+    #[inline]
+    fn value_cell(self) -> Option<&'a AtomicU64> {
+        // SAFETY: the slot was found among the filled ones.
+        self.slot().map(|slot| unsafe { &*self.bucket.values().add(slot) })
+    }
+
+    #[inline]
+    pub fn value(self) -> Option<u64> {
+        self.value_cell().map(read_value)
+    }
+
+    /// Whether setting `value` only overwrites another, for which there is always room.
+    #[inline]
+    pub fn is_overwritten_by(self, value: Option<u64>) -> bool {
+        self.slot().is_some() && value.is_some()
+    }
+
+    /// Sets the key's value, or removes the key.
+    ///
+    /// # Safety
+    /// The bucket's [`Room`] took this edit, and since then the bucket has had no other writer, and has none now.
+    #[inline]
+    pub unsafe fn write(self, key: &[u8], value: Option<u64>) {
+        match (self.value_cell(), value) {
+            // Release pairs with `read_value`.
+            (Some(cell), Some(value)) => cell.store(value, Release),
+            // SAFETY: the caller's promise.
+            _ => unsafe { self.add_or_remove(key, value) },
+        }
+    }
+
+    /// # Safety
+    /// As for `write`.
+    unsafe fn add_or_remove(self, key: &[u8], value: Option<u64>) {
+        let header = self.bucket.header();
+        // The Release stores pair with `Bucket::records`.
+        let live = Slots(header.live.load(Relaxed));
+        if let Some(slot) = self.slot() {
+            header.live.store((live - Slots::one(slot)).0, Release);
+        } else if let Some(value) = value {
+            let filled = Size::from_bits(header.filled.load(Relaxed));
+            let tags = &header.tags[filled.len() / 8];
+            tags.store(tags.load(Relaxed) | ((self.place - ABSENT) as u64) << (8 * (filled.len() % 8)), Relaxed);
+            // SAFETY: the caller's promise.
+            let after = unsafe { self.bucket.fill(filled, Key::Inline(key), value) };
+            header.filled.store(after.to_bits(), Relaxed);
+            header.live.store((live | Slots::one(filled.len())).0, Release);
+        }
+    }
+}
+
+/// How many more records a bucket can gain or lose in place.
+pub struct Room {
+    live: usize,
+    filled: Size,
+    capacity: Size,
+    shape: Shape,
+}
+
+impl Room {
+    /// Counts one key that is added or removed, and tells whether that can be done in place.
+    #[inline]
+    pub fn take(&mut self, key: &[u8], is_added: bool) -> bool {
+        // The table's reference to a long key is taken and given up by a plan.
+        if key.len() > BUCKET_INLINE_LEN {
+            return false;
+        }
+        if is_added {
+            (self.live, self.filled) = (self.live + 1, self.filled.with(Key::Inline(key)));
+            self.filled.is_within(self.capacity) && self.shape.with(Key::Inline(key)) == self.shape
+        } else {
+            // A bucket that is half empty is copied, which gives its memory back and lets it merge.
+            self.live = self.live.saturating_sub(1);
+            2 * self.live >= self.capacity.len()
+        }
+    }
+}
