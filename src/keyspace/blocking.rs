@@ -117,7 +117,7 @@ impl Engine {
             // The old queues are in a flushed keyspace, where everyone is about to be woken anyway.
             self.unseat(waiter, &mut seats, &guard);
             for key in &waiter.keys {
-                let Some(hold) = self.hold(keyspace.place(key, &self.positions), &guard) else { break };
+                let Some(hold) = self.hold(keyspace.place(key, &self.positions), None, &guard) else { break };
                 hold.cell().edit_queue(&guard, |queue| {
                     queue.insert(queue.partition_point(|other| other.number < waiter.number), Arc::clone(waiter));
                 });

@@ -39,10 +39,12 @@ impl Claim {
         unsafe { &*self.status }
     }
 
+    #[inline]
     pub fn set_before(&self, state: State<'_>) {
         self.before.store(state.as_raw(), Relaxed);
     }
 
+    #[inline]
     pub fn set_after(&self, state: &NewState<'_>) {
         self.after.store(state.as_raw(), Relaxed);
     }
@@ -77,13 +79,15 @@ impl Claim {
 pub struct Claims(NonNull<Status>);
 
 impl Claims {
+    #[inline]
     pub fn new(count: usize) -> Self {
-        let status = Status { committed: AtomicBool::new(false), time: AtomicU64::new(0), claims: SmallVec::new() };
-        let status = Block::new(status).into_raw();
+        let status = || Status { committed: AtomicBool::new(false), time: AtomicU64::new(0), claims: SmallVec::new() };
+        let status = Block::new_with(status).into_raw();
         let null = || AtomicPtr::new(ptr::null_mut());
         // SAFETY: just allocated, and not yet shared.
         unsafe {
-            (*status).claims.extend((0..count).map(|_| Claim { status, before: null(), after: null() }));
+            (*status).claims.reserve_exact(count);
+            (0..count).for_each(|_| (*status).claims.push(Claim { status, before: null(), after: null() }));
             Claims(NonNull::new_unchecked(status))
         }
     }
@@ -93,6 +97,7 @@ impl Claims {
         unsafe { self.0.as_ref() }
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> &Claim {
         &self.status().claims[index]
     }
@@ -105,6 +110,7 @@ impl Claims {
     }
 
     /// The moment the transaction takes effect.
+    #[inline]
     pub fn commit(&self) {
         self.status().committed.store(true, SeqCst);
     }

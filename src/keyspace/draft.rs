@@ -12,11 +12,14 @@ pub struct Draft {
 
 enum Body {
     Empty,
+    /// The reserved state, which is packed. Taking a reference to it would write to memory that readers share.
+    Unchanged(State<'static>),
     Packed(Packed),
     Indexed(Box<Staged>),
 }
 
 impl Default for Draft {
+    #[inline]
     fn default() -> Self {
         Draft { body: Body::Empty, deadline: Millis::NEVER }
     }
@@ -25,15 +28,18 @@ impl Default for Draft {
 impl Draft {
     /// # Safety
     /// `state` stays its key's reserved state for as long as the draft lives.
-    pub unsafe fn of(state: State<'_>) -> Self {
+    #[inline]
+    pub unsafe fn of(state: State<'static>) -> Self {
         let body = match state.commit() {
             // SAFETY: the caller's promise.
             Some(commit) => Body::Indexed(Box::new(unsafe { Staged::on(commit) })),
-            None => state.packed().filter(|_| !state.is_empty()).map_or(Body::Empty, Body::Packed),
+            None if state.is_empty() => Body::Empty,
+            None => Body::Unchanged(state),
         };
         Draft { body, deadline: state.meta().deadline }
     }
 
+    #[inline]
     pub fn new(content: Content, deadline: Millis) -> Self {
         match content {
             _ if content.len() == 0 => Draft::default(),
@@ -42,10 +48,11 @@ impl Draft {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(&self) -> View<'_> {
         match &self.body {
             Body::Empty => View::missing(),
+            Body::Unchanged(state) => state.view().with_deadline(self.deadline),
             Body::Packed(packed) => View::of_packed(packed, self.deadline),
             Body::Indexed(staged) => staged.view(self.deadline),
         }
@@ -54,6 +61,7 @@ impl Draft {
     pub fn freeze(&self) -> Frozen {
         match &self.body {
             Body::Empty => Frozen::missing(),
+            Body::Unchanged(state) => Frozen::of_packed(state.packed(), self.deadline),
             Body::Packed(packed) => Frozen::of_packed(Some(packed.clone()), self.deadline),
             Body::Indexed(staged) => staged.freeze(self.deadline),
         }
@@ -80,10 +88,12 @@ impl Draft {
     }
 
     /// The state that succeeds one with `previous` as its meta.
-    pub fn finish(self, previous: Meta, forms: Forms<'_>) -> (NewState<'static>, Option<Leftovers>) {
+    #[inline]
+    pub fn finish(self, previous: Meta, forms: Forms<'_>) -> (NewState<'static>, Option<Box<Leftovers>>) {
         let meta = previous.next(self.deadline);
         match self.body {
             Body::Empty => (NewState::empty(meta), None),
+            Body::Unchanged(state) => (state.packed().expect("the state is packed").with_meta(meta).into(), None),
             Body::Packed(packed) => (packed.with_meta(meta).into(), None),
             Body::Indexed(staged) => staged.finish(meta, forms),
         }

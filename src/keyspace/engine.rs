@@ -147,10 +147,13 @@ impl Engine {
     }
 
     /// Keeps the key's cell alive, making an empty one if need be. `None` if the keyspace has been flushed.
-    pub(super) fn hold(&self, place: Place<'_>, guard: &Guard) -> Option<Hold> {
+    ///
+    /// `found` is the key's cell, if it was looked up under this pin.
+    #[inline]
+    pub(super) fn hold<'g>(&self, place: Place<'g>, mut found: Option<&'g Cell>, guard: &'g Guard) -> Option<Hold> {
         loop {
             let created = || place.create(NewState::empty(Meta::INITIAL), guard).map(|(cell, _)| cell);
-            let Some(cell) = place.find(guard).or_else(created) else { continue };
+            let Some(cell) = found.take().or_else(|| place.find(guard)).or_else(created) else { continue };
             let hold = place.hold(cell);
             let gone = loop {
                 match cell.head(guard) {

@@ -5,6 +5,8 @@
 #![allow(unsafe_code)]
 
 use std::cell::{self, RefCell};
+use std::mem;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -14,8 +16,9 @@ use super::draft::Draft;
 use super::shard::Keyspace;
 use super::{Census, Engine};
 use crate::clock::Millis;
+use crate::member::same_bytes;
 use crate::reclaim::{self, Guard};
-use crate::set::{Backlog, Content, Frozen, Leftovers, NewState, State, View, Write};
+use crate::set::{Backlog, Content, Forms, Frozen, Leftovers, NewState, State, View, Write};
 use crate::sync::Ordering::SeqCst;
 use crate::sync::{RawLock, fence};
 use crate::{Member, Result};
@@ -32,6 +35,7 @@ pub struct Txn<'e> {
     slots: PerKey<Slot>,
     may_flush: bool,
     flushes: cell::Cell<bool>,
+    has_ended: bool,
 }
 
 struct Slot {
@@ -48,7 +52,7 @@ struct Slot {
 /// A slot's way out of the reservation.
 struct Outcome {
     state: Option<NewState<'static>>,
-    leftovers: Option<Leftovers>,
+    leftovers: Option<Box<Leftovers>>,
 }
 
 impl Engine {
@@ -73,62 +77,81 @@ impl Engine {
         may_flush: bool,
         body: impl FnOnce(&Txn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut keys = SmallVec::<[&[u8]; 4]>::from_slice(keys);
-        keys.sort_unstable();
-        keys.dedup();
-        let mut txn = loop {
-            if let Some(txn) = Txn::begin(self, &keys) {
-                break txn;
+        let mut keys = keys;
+        let mut sorted;
+        if !keys.is_sorted_by(|a, b| a < b) {
+            sorted = SmallVec::<[&[u8]; 4]>::from_slice(keys);
+            sorted.sort_unstable();
+            sorted.dedup();
+            keys = &sorted;
+        }
+        loop {
+            let mut txn = Txn {
+                engine: self,
+                generation: 0,
+                claims: Claims::new(keys.len()),
+                slots: PerKey::new(),
+                may_flush,
+                flushes: false.into(),
+                has_ended: false,
+            };
+            if txn.begin(keys) {
+                let result = body(&txn)?;
+                txn.commit();
+                return Ok(result);
             }
-        };
-        txn.may_flush = may_flush;
-        let result = body(&txn)?;
-        txn.commit();
-        Ok(result)
+        }
     }
 }
 
-impl<'e> Txn<'e> {
-    /// `None` if a flush came between.
-    #[inline]
-    fn begin(engine: &'e Engine, keys: &[&[u8]]) -> Option<Self> {
+impl Txn<'_> {
+    /// Reserves `keys`, unless a flush comes between.
+    fn begin(&mut self, keys: &[&[u8]]) -> bool {
         let guard = reclaim::pin();
-        let keyspace = engine.keyspace(&guard);
-        let mut slots = PerKey::<Slot>::with_capacity(keys.len());
-        if keys.len() > 1 {
-            // Holding and reserving are barriers, between which cache misses would not overlap.
-            let cells = keys.iter().filter_map(|key| keyspace.place(key, &engine.positions).find(&guard));
-            cells.for_each(Cell::prefetch_state);
+        if !self.hold(keys, &guard) {
+            return false;
         }
-        for &key in keys {
-            let Some(hold) = engine.hold(keyspace.place(key, &engine.positions), &guard) else {
-                slots.into_iter().for_each(|slot| engine.let_go(&slot.key, slot.hold, &guard));
-                return None;
-            };
-            let (draft, touched) = Default::default();
-            slots.push(Slot { key: key.into(), hold, before: None, expired: false, draft, touched });
-        }
-        let generation = keyspace.generation;
-
         // Waiting happens unpinned, so that it holds up no reclamation.
         let mut guard = Some(guard);
-        for turnstile in slots.iter().map(|slot| &slot.hold.cell().turnstile) {
+        for turnstile in self.slots.iter().map(|slot| &slot.hold.cell().turnstile) {
             if !turnstile.try_lock() {
                 guard = None;
                 turnstile.lock();
             }
         }
         let guard = guard.unwrap_or_else(reclaim::pin);
-        let mut txn =
-            Txn { engine, generation, claims: Claims::new(keys.len()), slots, may_flush: false, flushes: false.into() };
-        let reserved = (0..keys.len()).all(|index| txn.reserve(index, &guard));
+        let reserved = (0..keys.len()).all(|index| self.reserve(index, &guard));
         drop(guard);
-        reserved.then(|| {
-            txn.open_drafts();
-            txn
-        })
+        if reserved {
+            self.open_drafts();
+        }
+        reserved
     }
 
+    /// Gives each key a slot, or else none.
+    #[inline]
+    fn hold(&mut self, keys: &[&[u8]], guard: &Guard) -> bool {
+        let (engine, keyspace) = (self.engine, self.engine.keyspace(guard));
+        self.generation = keyspace.generation;
+        // Holding and reserving are barriers, between which cache misses would not overlap.
+        let mut found = PerKey::with_capacity(keys.len());
+        for key in keys {
+            let place = keyspace.place(key, &engine.positions);
+            found.push((place, place.find(guard).inspect(|cell| cell.prefetch_state())));
+        }
+        self.slots.reserve_exact(keys.len());
+        for &(place, cell) in &found {
+            let Some(hold) = engine.hold(place, cell, guard) else {
+                self.slots.drain(..).for_each(|slot| engine.let_go(&slot.key, slot.hold, guard));
+                return false;
+            };
+            let (draft, touched) = Default::default();
+            self.slots.push(Slot { key: place.key.into(), hold, before: None, expired: false, draft, touched });
+        }
+        true
+    }
+
+    #[inline]
     fn reserve(&mut self, index: usize, guard: &Guard) -> bool {
         let (slot, claim) = (&mut self.slots[index], self.claims.get(index));
         // With the turnstile and a hold, the only other possibility is a flush.
@@ -145,6 +168,7 @@ impl<'e> Txn<'e> {
         false
     }
 
+    #[inline]
     fn open_drafts(&mut self) {
         for slot in &mut self.slots {
             let before = slot.reserved();
@@ -164,7 +188,10 @@ impl<'e> Txn<'e> {
 
     #[inline]
     fn find(&self, key: &[u8]) -> Option<&Slot> {
-        self.slots.binary_search_by(|slot| (*slot.key).cmp(key)).ok().map(|index| &self.slots[index])
+        match &self.slots[..] {
+            few @ ([_] | [_, _]) => few.iter().find(|slot| same_bytes(&slot.key, key)),
+            many => many.binary_search_by(|slot| (*slot.key).cmp(key)).ok().map(|index| &many[index]),
+        }
     }
 
     #[inline]
@@ -247,83 +274,68 @@ impl<'e> Txn<'e> {
     }
 
     fn commit(&mut self) {
-        let outcomes = self.outcomes();
-        if self.flushes.get() { self.publish_flush(outcomes) } else { self.publish(outcomes) }
+        if self.flushes.get() { self.publish_flush() } else { self.publish() }
     }
 
-    #[inline]
-    fn outcomes(&mut self) -> PerKey<Outcome> {
-        let forms = self.engine.forms();
-        let outcome = |slot: &mut Slot| {
-            let draft = slot.draft.take();
-            let (state, leftovers) = match slot.before {
-                Some(before) if slot.touched.get() => {
-                    let (state, leftovers) = draft.finish(before.meta(), forms);
-                    (Some(state), leftovers)
-                }
-                // Somebody who read this empty state before we held the cell may still try to kill it.
-                Some(before) if before.is_empty() => (Some(NewState::empty(before.meta())), None),
-                _ => (None, None),
-            };
-            Outcome { state, leftovers }
-        };
-        let mut outcomes = PerKey::new();
-        self.slots.iter_mut().map(outcome).for_each(|outcome| outcomes.push(outcome));
-        outcomes
-    }
-
-    fn publish(&mut self, outcomes: PerKey<Outcome>) {
-        let (engine, guard) = (self.engine, reclaim::pin());
-        let keyspace = Some(engine.keyspace(&guard)).filter(|keyspace| keyspace.generation == self.generation);
-        for (index, outcome) in outcomes.iter().enumerate() {
-            outcome.state.as_ref().inspect(|state| self.claims.get(index).set_after(state));
+    fn publish(&mut self) {
+        let engine = self.engine;
+        let mut outcomes = PerKey::with_capacity(self.slots.len());
+        let mut kept_sets = PerKey::new();
+        for (index, slot) in self.slots.iter_mut().enumerate() {
+            let outcome = slot.finish(engine.forms());
+            if let Some(state) = &outcome.state {
+                self.claims.get(index).set_after(state);
+                state.continued_set().into_iter().for_each(|set| kept_sets.push(set));
+            }
+            outcomes.push(outcome);
         }
+        kept_sets.sort_unstable();
+
+        let guard = reclaim::pin();
+        let keyspace = Some(engine.keyspace(&guard)).filter(|keyspace| keyspace.generation == self.generation);
         let changed = self.slots.iter().filter(|slot| keyspace.is_some() && slot.touched.get());
         let changed = changed.map(|slot| (&slot.key, slot.reserved()));
         engine.capture.commit(changed, || self.claims.commit());
 
-        let mut old_trees = Vec::new();
-        let mut published = PerKey::new();
-        for Outcome { state, leftovers } in outcomes {
-            // SAFETY: the commit above made the state take effect, and settling it installs its plan.
+        let (mut published, mut old_trees, mut live_bytes) = (PerKey::new(), Vec::new(), 0);
+        for (slot, outcome) in self.slots.iter().zip(&mut outcomes) {
+            let Some(before) = slot.before else { continue };
+            let cell = slot.hold.cell();
+            // SAFETY: we reserved the cell. The commit above made the state take effect, and settling it installs
+            // its plan. A replaced state is disposed of unless some key still has its set.
             unsafe {
-                let state = state.map(|state| state.into_published(&guard));
-                if let (Some(state), Some(Leftovers { table, tree })) = (state, leftovers) {
+                let Some(after) = outcome.state.take().map(|state| state.into_published(&guard)) else {
+                    cell.unreserve(Some(before));
+                    continue;
+                };
+                if let Some(Leftovers { table, tree }) = outcome.leftovers.take().map(|leftovers| *leftovers) {
                     let (garbage, bytes) = table.into_garbage();
                     engine.dispose(garbage, Some(bytes), &guard);
-                    state.view().ordered(Backlog::None, |_| ());
+                    after.view().ordered(Backlog::None, |_| ());
                     old_trees.push(tree);
                 }
-                published.push(state);
-            }
-        }
-
-        let mut live_sets = PerKey::new();
-        published.iter().filter_map(|state| state.and_then(State::set)).for_each(|set| live_sets.push(set));
-        live_sets.sort_unstable();
-        let mut live_bytes = 0;
-        for (slot, after) in self.slots.iter().zip(&published) {
-            let Some(before) = slot.before else { continue };
-            // SAFETY: we reserved the cell, and a replaced state is disposed of unless some key still has its set.
-            unsafe {
-                slot.hold.cell().unreserve(after.or(Some(before)));
-                if after.is_some() && before.set().is_none_or(|set| live_sets.binary_search(&set).is_err()) {
+                cell.unreserve(Some(after));
+                if before.set().is_none_or(|set| kept_sets.binary_search(&set).is_err()) {
                     engine.dispose_state(before, &guard);
                 }
-            }
-            if let (Some(keyspace), Some(after)) = (keyspace, *after) {
-                let shard = keyspace.shard(slot.hold.position);
-                shard.note(Some(before), after);
-                live_bytes = shard.estimate_store_bytes(after.len());
+                if let Some(shard) = keyspace.map(|keyspace| keyspace.shard(slot.hold.position)) {
+                    shard.note(Some(before), after);
+                    live_bytes = shard.estimate_store_bytes(after.len());
+                }
+                published.push((cell, after));
             }
         }
         // Pairs with `Cell::edit_queue`.
         fence(SeqCst);
-        let filled =
-            self.slots.iter().zip(&published).filter(|(_, after)| after.is_some_and(|after| !after.is_empty()));
-        let waiters: Vec<_> = filled.filter_map(|(slot, _)| slot.hold.cell().first_waiter(&guard)).cloned().collect();
+        let (mut waiters, mut logs) = (Vec::new(), PerKey::new());
+        for &(cell, after) in published.iter().filter(|(_, after)| !after.is_empty()) {
+            cell.first_waiter(&guard).inspect(|&waiter| waiters.push(Arc::clone(waiter)));
+            after.commit().inspect(|_| logs.push(after));
+        }
+        drop(published);
         self.release(&guard);
-        let pace = published.into_iter().flatten().map(State::follow).max().unwrap_or_default();
+        let pace = logs.iter().map(|state| state.follow()).max().unwrap_or_default();
+        drop(logs);
         drop(guard);
         // One that may flush holds a lock that a waker could want, and wakes everybody afterwards.
         waiters.iter().filter(|_| !self.may_flush).for_each(|waiter| waiter.wake());
@@ -332,8 +344,9 @@ impl<'e> Txn<'e> {
     }
 
     /// Every draft was built after the flush, so the drafts become the only keys of a new keyspace.
-    fn publish_flush(&mut self, outcomes: PerKey<Outcome>) {
+    fn publish_flush(&mut self) {
         let engine = self.engine;
+        let outcomes: Vec<_> = self.slots.iter_mut().map(|slot| slot.finish(engine.forms())).collect();
         let guard = reclaim::pin();
         let keyspace = Keyspace::new(self.generation + 1, &engine.positions);
         for (slot, Outcome { state, leftovers }) in self.slots.iter().zip(outcomes) {
@@ -364,12 +377,30 @@ impl<'e> Txn<'e> {
             unsafe { slot.hold.cell().turnstile.unlock() };
             self.engine.let_go(&slot.key, slot.hold, guard);
         }
+        self.has_ended = true;
+        // SAFETY: no cell points to a claim any more, and an ended transaction is only dropped.
+        unsafe { self.claims.retire(guard) };
     }
 }
 
 impl Slot {
     fn reserved(&self) -> State<'static> {
         self.before.expect("a running transaction has reserved all its keys")
+    }
+
+    #[inline]
+    fn finish(&mut self, forms: Forms<'_>) -> Outcome {
+        let draft = mem::take(self.draft.get_mut());
+        let (state, leftovers) = match self.before {
+            Some(before) if self.touched.get() => {
+                let (state, leftovers) = draft.finish(before.meta(), forms);
+                (Some(state), leftovers)
+            }
+            // Somebody who read this empty state before we held the cell may still try to kill it.
+            Some(before) if before.is_empty() => (Some(NewState::empty(before.meta())), None),
+            _ => (None, None),
+        };
+        Outcome { state, leftovers }
     }
 
     /// Emptying a key that is already empty is no change, as WATCH sees it.
@@ -382,16 +413,14 @@ impl Slot {
 }
 
 impl Drop for Txn<'_> {
+    #[inline]
     fn drop(&mut self) {
-        if !self.slots.is_empty() {
+        if !self.has_ended {
             for slot in &mut self.slots {
                 *slot.draft.get_mut() = Draft::default();
                 slot.touched.set(slot.expired);
             }
-            let outcomes = self.outcomes();
-            self.publish(outcomes);
+            self.publish();
         }
-        // SAFETY: every reservation has ended.
-        unsafe { self.claims.retire(&reclaim::pin()) };
     }
 }

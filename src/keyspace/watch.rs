@@ -23,7 +23,7 @@ impl Engine {
         let guard = reclaim::pin();
         loop {
             let place = self.place(key, &guard);
-            let Some(hold) = self.hold(place, &guard) else { continue };
+            let Some(hold) = self.hold(place, None, &guard) else { continue };
             let cell = hold.cell();
             let seen = match cell.head(&guard) {
                 Head::State(state) if self.clock.has_reached(state.meta().deadline) => {

@@ -135,7 +135,7 @@ impl Tree {
     /// Applies `changes` in order.
     pub fn apply<'a>(&mut self, changes: impl Iterator<Item = &'a Change>) {
         in_batches(changes, |batch| {
-            if self.len >= PREFETCH_FROM_LEN && batch.len() > 2 {
+            if Tree::is_worth_prefetching(self.len, batch.len()) {
                 self.prefetch_paths(batch);
             }
             batch.iter().for_each(|change| self.apply_one(change));
@@ -149,6 +149,11 @@ impl Tree {
         if let Some(score) = change.after() {
             self.insert(Cut::before(score, &change.member), member.unwrap_or_else(|| change.member.clone()));
         }
+    }
+
+    #[inline]
+    pub fn is_worth_prefetching(len: usize, changes: usize) -> bool {
+        len >= PREFETCH_FROM_LEN && changes > 2
     }
 
     /// Brings into cache what applying `changes` will touch.

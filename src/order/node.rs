@@ -103,7 +103,7 @@ impl Node {
         while let Some(branch) = &mut node.branch {
             let mut index = Node::child_index(&node.keys, cut);
             while branch.children[index].is_full() {
-                branch.make_room(&mut node.keys, index);
+                branch.make_room(&mut node.keys, index, cut);
                 index = Node::child_index(&node.keys, cut);
             }
             branch.counts[index] += 1;
@@ -154,9 +154,13 @@ impl Branch {
         candidates.map(|other| (other, self.size(other))).min_by_key(|&(_, size)| size)
     }
 
-    /// Relieves a full child. Passing keys to a nearby child before splitting keeps nodes over 90% full.
+    /// Relieves a full child, for an entry at `cut`. Passing keys to a nearby child before splitting keeps nodes over 90% full.
     #[cold]
-    fn make_room(&mut self, keys: &mut Keys, index: usize) {
+    fn make_room(&mut self, keys: &mut Keys, index: usize, cut: Cut<'_>) {
+        if index + 1 == self.children.len() && self.children[index].keys.count_before(cut) == NODE_KEYS {
+            // Scores that keep rising, as timestamps do, will never come back to fill this child.
+            return self.split(keys, index, NODE_KEYS - 2);
+        }
         // The further the keys travel, the more of them it takes to be worth it.
         let roomy = |distance| self.lighter_at(index, distance).filter(|&(_, size)| size + 2 * distance <= NODE_KEYS);
         match (1..=SHARING_DISTANCE).find_map(roomy) {
@@ -170,15 +174,17 @@ impl Branch {
                     taker = giver;
                 }
             }
-            None => {
-                let like = |full: &Branch| Box::new(Branch { over_leaves: full.over_leaves, ..Branch::default() });
-                let sibling = Node::new(Keys::new(), self.children[index].branch.as_deref().map(like));
-                keys.insert(index + 1, Entry { score: 0.0, member: Member::EMPTY });
-                self.counts.insert(index + 1, 0);
-                self.children.insert(index + 1, Arc::new(sibling));
-                self.divide(keys, index, NODE_KEYS / 2);
-            }
+            None => self.split(keys, index, NODE_KEYS / 2),
         }
+    }
+
+    fn split(&mut self, keys: &mut Keys, index: usize, left_len: usize) {
+        let like = |full: &Branch| Box::new(Branch { over_leaves: full.over_leaves, ..Branch::default() });
+        let sibling = Node::new(Keys::new(), self.children[index].branch.as_deref().map(like));
+        keys.insert(index + 1, Entry { score: 0.0, member: Member::EMPTY });
+        self.counts.insert(index + 1, 0);
+        self.children.insert(index + 1, Arc::new(sibling));
+        self.divide(keys, index, left_len);
     }
 
     fn merge_if_sparse(&mut self, keys: &mut Keys, index: usize) {

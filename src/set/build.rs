@@ -22,9 +22,10 @@ pub enum Content {
 }
 
 impl Content {
+    #[inline]
     pub fn len(&self) -> usize {
         match self {
-            Content::Packed(packed) => packed.view().len(),
+            Content::Packed(packed) => packed.len(),
             Content::Indexed(set) => set.len(),
         }
     }

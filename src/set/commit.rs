@@ -150,11 +150,6 @@ impl Commit {
     }
 
     #[inline]
-    pub(super) fn has_tree(&self) -> bool {
-        self.tree.is_some()
-    }
-
-    #[inline]
     pub(super) fn next_ptr(&self) -> *mut Commit {
         // Acquire pairs with `link`.
         self.next.load(Acquire)

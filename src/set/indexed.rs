@@ -14,7 +14,7 @@ use crate::sync::Ordering::Relaxed;
 use crate::sync::statistic::AtomicUsize;
 use crate::sync::{self, AtomicU64, Mutex, ReadMostlyLock, ReadMostlyReadGuard, ReadMostlyWriteGuard};
 use crate::table::Table;
-use crate::tuning::{BACKLOG_LIMIT, BACKLOG_PAUSE, CATCH_UP_STEP, ORDER_BATCH, PREFETCH_FROM_LEN, READ_BACKLOG};
+use crate::tuning::{BACKLOG_LIMIT, BACKLOG_PAUSE, CATCH_UP_STEP, ORDER_BATCH, READ_BACKLOG};
 
 pub struct Indexed {
     pub(super) table: Table,
@@ -154,13 +154,21 @@ impl Indexed {
 
     /// Takes one step towards `target`, unless the lock is taken.
     fn try_advance(&self, target: &Commit) -> bool {
-        let prefetched = target.len() >= PREFETCH_FROM_LEN;
-        if prefetched {
+        if self.is_worth_prefetching(target) {
             // The cache misses are most of the work, and readers need not wait for those.
             let Some(order) = self.order.try_read() else { return false };
-            order.tree.prefetch(order.applied().changes_until(None).take(self.backlog(target).min(CATCH_UP_STEP)));
+            self.prefetch(&order, target);
         }
-        self.order.try_write().map(|mut order| self.advance(&mut order, target, prefetched)).is_some()
+        self.order.try_write().map(|mut order| self.advance(&mut order, target)).is_some()
+    }
+
+    #[inline]
+    fn is_worth_prefetching(&self, target: &Commit) -> bool {
+        Tree::is_worth_prefetching(target.len(), self.backlog(target))
+    }
+
+    fn prefetch(&self, order: &Order, target: &Commit) {
+        order.tree.prefetch(order.applied().changes_until(None).take(self.backlog(target).min(CATCH_UP_STEP)));
     }
 
     /// Locks the tree, at most `allowed` behind `target`. It may be ahead.
@@ -186,19 +194,23 @@ impl Indexed {
             return self.order.read();
         }
         let mut order = self.order.write();
-        while !self.advance(&mut order, target, false) {
+        loop {
+            if self.is_worth_prefetching(target) {
+                self.prefetch(&order, target);
+            }
+            if self.advance(&mut order, target) {
+                return ReadMostlyWriteGuard::downgrade(order);
+            }
             ReadMostlyWriteGuard::bump(&mut order);
         }
-        ReadMostlyWriteGuard::downgrade(order)
     }
 
     /// Takes one bounded step towards `target`, and tells whether the tree has reached it.
-    fn advance(&self, order: &mut Order, target: &Commit, prefetched: bool) -> bool {
+    fn advance(&self, order: &mut Order, target: &Commit) -> bool {
         let guard = reclaim::pin();
         // SAFETY: commits from `applied` on are retired only below, under this pin.
-        let start = unsafe { &*order.applied };
-        let stop = target.meta.version.min(start.meta.version + CATCH_UP_STEP as u64);
-        let mut end = start;
+        let mut end = unsafe { &*order.applied };
+        let stop = target.meta.version.min(end.meta.version + CATCH_UP_STEP as u64);
         while end.meta.version < stop {
             let next = end.next_ptr();
             let bytes = end.size();
@@ -207,14 +219,10 @@ impl Indexed {
                 guard.retire(Garbage::block(std::mem::replace(&mut order.applied, next)), bytes);
                 end = &*next;
             }
-            if end.has_tree() {
-                break;
+            match end.take_tree() {
+                Some(tree) => order.tree = tree,
+                None => end.changes().iter().for_each(|change| order.tree.apply_one(change)),
             }
-        }
-        match end.take_tree() {
-            Some(tree) => order.tree = tree,
-            None if prefetched => start.changes_until(Some(end)).for_each(|change| order.tree.apply_one(change)),
-            None => order.tree.apply(start.changes_until(Some(end))),
         }
         self.applied_version.store(end.meta.version, Relaxed);
         end.meta.version >= target.meta.version

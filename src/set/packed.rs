@@ -10,13 +10,14 @@
 use std::hash::Hasher;
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::Meta;
 use super::shared_block::SharedBlock;
 use crate::Members;
 use crate::member::same_bytes;
-use crate::order::{Change, Cut, Side, SortKey};
+use crate::order::{Change, Cut, Side};
 
 const TAGGED_FROM: usize = 17;
 
@@ -31,10 +32,43 @@ pub struct PackedView<'a> {
     bytes: &'a [u8],
 }
 
-/// A stretch of a set under construction.
-enum Part<'a> {
-    Kept(PackedView<'a>),
-    New(&'a [u8], f64),
+/// What a write does at one rank: insert an entry before it, or else remove the entry there.
+#[derive(Clone, Copy)]
+struct Edit<'a> {
+    rank: usize,
+    inserted: Option<(f64, &'a [u8])>,
+}
+
+/// The part of a column that is still to be written.
+struct Column<'a>(&'a mut [u8]);
+
+impl Column<'_> {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.0.split_off_mut(..bytes.len()).expect("the column has this size").copy_from_slice(bytes);
+    }
+
+    /// Writes `source` with `edits` made. `offset` tells where a rank starts there, and is asked in ascending order.
+    #[inline(always)]
+    fn splice(
+        mut self,
+        source: &[u8],
+        edits: &[Edit<'_>],
+        mut offset: impl FnMut(usize) -> usize,
+        insert: impl Fn(&mut Self, f64, &[u8]),
+    ) {
+        let mut done = 0;
+        for edit in edits {
+            let kept = &source[done..offset(edit.rank)];
+            self.put(kept);
+            done += kept.len();
+            match edit.inserted {
+                Some((score, member)) => insert(&mut self, score, member),
+                None => done = offset(edit.rank + 1),
+            }
+        }
+        self.put(&source[done..]);
+    }
 }
 
 #[inline]
@@ -46,19 +80,33 @@ fn tag(member: &[u8]) -> u8 {
 }
 
 #[inline]
+fn tag_count(count: usize) -> usize {
+    if count >= TAGGED_FROM { count } else { 0 }
+}
+
+#[inline]
 fn total(lens: &[u8]) -> usize {
     lens.iter().map(|&len| u32::from(len)).sum::<u32>() as usize
 }
 
 impl Packed {
     pub fn empty(meta: Meta) -> Self {
-        Packed::assemble(meta, &[])
+        Packed::build(meta, 0, 0, |_| ())
     }
 
     /// `entries` are ascending, and within the highest [`super::PackedLimits`].
-    pub fn from_sorted<'a>(meta: Meta, entries: impl Iterator<Item = (&'a [u8], f64)>) -> Self {
-        let parts: SmallVec<[_; 16]> = entries.map(|(member, score)| Part::New(member, score)).collect();
-        Packed::assemble(meta, &parts)
+    pub fn from_sorted<'a>(meta: Meta, entries: impl ExactSizeIterator<Item = (&'a [u8], f64)> + Clone) -> Self {
+        let member_bytes = entries.clone().map(|(member, _)| member.len()).sum();
+        Packed::build(meta, entries.len(), member_bytes, |[mut lens, mut tags, mut scores, mut bytes]| {
+            for (member, score) in entries {
+                lens.put(&[member.len() as u8]);
+                if !tags.0.is_empty() {
+                    tags.put(&[tag(member)]);
+                }
+                scores.put(&score.to_ne_bytes());
+                bytes.put(member);
+            }
+        })
     }
 
     #[cfg(feature = "rdb")]
@@ -66,48 +114,17 @@ impl Packed {
         crate::sync::prefetch_bytes(self.0.as_raw(), crate::tuning::TYPICAL_PACKED_BYTES);
     }
 
-    fn assemble(meta: Meta, parts: &[Part<'_>]) -> Self {
-        let (count, member_bytes) = parts.iter().fold((0, 0), |(count, bytes), part| match part {
-            Part::Kept(run) => (count + run.len(), bytes + run.bytes.len()),
-            Part::New(member, _) => (count + 1, bytes + member.len()),
-        });
-        let tag_count = if count >= TAGGED_FROM { count } else { 0 };
-        let sizes = [2, count, tag_count, 8 * count, member_bytes];
-        Packed(SharedBlock::new(meta, sizes.iter().sum(), |buffer| Packed::fill(buffer, sizes, parts)))
-    }
-
-    #[inline]
-    fn fill(mut rest: &mut [u8], sizes @ [_, count, tag_count, ..]: [usize; 5], parts: &[Part<'_>]) {
-        let [header, mut lens, mut tags, mut scores, mut bytes] =
-            sizes.map(|len| rest.split_off_mut(..len).expect("the buffer has this size"));
-        header.copy_from_slice(&(count as u16).to_ne_bytes());
-
-        #[inline]
-        fn put(column: &mut &mut [u8], bytes: &[u8]) {
-            column.split_off_mut(..bytes.len()).expect("the column has this size").copy_from_slice(bytes);
-        }
-        for part in parts {
-            match part {
-                Part::Kept(run) => {
-                    put(&mut lens, run.lens);
-                    put(&mut scores, run.scores.as_flattened());
-                    put(&mut bytes, run.bytes);
-                    match (tag_count, run.tags) {
-                        (0, _) => {}
-                        (_, []) => run.iter().for_each(|(member, _)| put(&mut tags, &[tag(member)])),
-                        (_, kept) => put(&mut tags, kept),
-                    }
-                }
-                Part::New(member, score) => {
-                    put(&mut lens, &[member.len() as u8]);
-                    put(&mut scores, &score.to_ne_bytes());
-                    put(&mut bytes, member);
-                    if tag_count > 0 {
-                        put(&mut tags, &[tag(member)]);
-                    }
-                }
-            }
-        }
+    /// `fill` writes the lengths, tags, scores and members.
+    #[inline(always)]
+    fn build(meta: Meta, count: usize, member_bytes: usize, fill: impl FnOnce([Column<'_>; 4])) -> Self {
+        Packed(SharedBlock::new(meta, 2 + 9 * count + tag_count(count) + member_bytes, |buffer| {
+            let (header, rest) = buffer.split_at_mut(2);
+            let (lens, rest) = rest.split_at_mut(count);
+            let (tags, rest) = rest.split_at_mut(tag_count(count));
+            let (scores, bytes) = rest.split_at_mut(8 * count);
+            header.copy_from_slice(&(count as u16).to_ne_bytes());
+            fill([Column(lens), Column(tags), Column(scores), Column(bytes)]);
+        }))
     }
 
     #[inline]
@@ -115,6 +132,12 @@ impl Packed {
         PackedView::parse(self.0.bytes())
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        PackedView::count_in(self.0.bytes())
+    }
+
+    #[inline]
     pub fn with_meta(self, meta: Meta) -> Self {
         Packed(self.0.with_meta(meta))
     }
@@ -130,7 +153,7 @@ impl<'a> PackedView<'a> {
     pub(super) fn parse(data: &'a [u8]) -> Self {
         let count = Self::count_in(data);
         let (lens, rest) = data[2..].split_at(count);
-        let (tags, rest) = rest.split_at(if count >= TAGGED_FROM { count } else { 0 });
+        let (tags, rest) = rest.split_at(tag_count(count));
         let (scores, bytes) = rest.split_at(8 * count);
         PackedView { lens, tags, scores: scores.as_chunks().0, bytes }
     }
@@ -185,7 +208,10 @@ impl<'a> PackedView<'a> {
     #[inline]
     pub fn rank(&self, member: &[u8]) -> Option<usize> {
         if self.tags.is_empty() {
-            self.iter().position(|(other, _)| same_bytes(other, member))
+            let mut rest = self.bytes;
+            self.lens
+                .iter()
+                .position(|&len| rest.split_off(..len.into()).is_some_and(|other| same_bytes(other, member)))
         } else {
             memchr::memchr_iter(tag(member), self.tags).find(|&rank| same_bytes(self.member(rank), member))
         }
@@ -193,8 +219,7 @@ impl<'a> PackedView<'a> {
 
     #[inline]
     pub fn count_before(&self, cut: Cut<'_>) -> usize {
-        let key = SortKey::of(cut.score);
-        let below = self.scores.partition_point(|&score| SortKey::of(f64::from_ne_bytes(score)) < key);
+        let below = self.scores.partition_point(|&score| f64::from_ne_bytes(score) < cut.score);
         let rival = self.scores.get(below + usize::from(cut.side == Side::BeforeExisting));
         if rival == Some(&cut.score.to_ne_bytes()) { self.break_tie(below, cut) } else { below }
     }
@@ -208,48 +233,53 @@ impl<'a> PackedView<'a> {
         low
     }
 
-    /// Takes the first `count` entries off the front.
-    #[inline]
-    fn take(&mut self, count: usize) -> Self {
-        let front = |column: &mut &'a [u8], len| column.split_off(..len).unwrap_or_default();
-        let lens = front(&mut self.lens, count);
-        let scores = self.scores.split_off(..count).unwrap_or_default();
-        PackedView { lens, tags: front(&mut self.tags, count), scores, bytes: front(&mut self.bytes, total(lens)) }
-    }
-
     /// The set after `changes` to distinct members, which keep it within the limits.
     pub fn apply(&self, meta: Meta, changes: &[Change]) -> Packed {
-        // A rank, and what to insert there or else that the entry there goes.
-        let mut edits = SmallVec::<[(usize, Option<(f64, &[u8])>); 4]>::new();
+        let mut edits = SmallVec::<[Edit<'_>; 4]>::new();
+        let (mut count, mut member_bytes) = (self.len(), self.bytes.len());
         for change in changes {
+            let member = &*change.member;
             if let Some(score) = change.before() {
-                edits.push((self.count_before(Cut::before(score, &change.member).on(Side::BeforeExisting)), None));
+                let rank = self.count_before(Cut::before(score, member).on(Side::BeforeExisting));
+                edits.push(Edit { rank, inserted: None });
+                (count, member_bytes) = (count - 1, member_bytes - member.len());
             }
             if let Some(score) = change.after() {
-                edits.push((self.count_before(Cut::before(score, &change.member)), Some((score, &change.member))));
+                let rank = self.count_before(Cut::before(score, member));
+                edits.push(Edit { rank, inserted: Some((score, member)) });
+                (count, member_bytes) = (count + 1, member_bytes + member.len());
             }
         }
-        edits.sort_unstable_by(|(a_rank, a), (b_rank, b)| {
-            let insertions_first = (a_rank, a.is_none()).cmp(&(b_rank, b.is_none()));
-            insertions_first.then_with(|| a.partial_cmp(b).expect("scores are not NaN"))
+        let edits = &mut edits[..];
+        edits.sort_unstable_by(|a, b| {
+            let insertions_first = |edit: &Edit<'_>| 2 * edit.rank + usize::from(edit.inserted.is_none());
+            let by_entry = || a.inserted.partial_cmp(&b.inserted).expect("scores are not NaN");
+            insertions_first(a).cmp(&insertions_first(b)).then_with(by_entry)
         });
 
-        let mut parts = SmallVec::<[Part<'_>; 5]>::new();
-        let mut rest = *self;
-        for &(rank, new) in &edits {
-            let kept = rank - (self.len() - rest.len());
-            if kept > 0 {
-                parts.push(Part::Kept(rest.take(kept)));
+        Packed::build(meta, count, member_bytes, |[lens, tags, scores, bytes]| {
+            lens.splice(self.lens, edits, |rank| rank, |lens, _, member| lens.put(&[member.len() as u8]));
+            if !tags.0.is_empty() {
+                self.splice_tags(tags, edits);
             }
-            match new {
-                Some((score, member)) => parts.push(Part::New(member, score)),
-                None => _ = rest.take(1),
-            }
+            let insert_score = |scores: &mut Column<'_>, score: f64, _: &[u8]| scores.put(&score.to_ne_bytes());
+            scores.splice(self.scores.as_flattened(), edits, |rank| 8 * rank, insert_score);
+            let (mut summed, mut sum) = (0, 0);
+            let offset = |rank| {
+                sum += total(&self.lens[std::mem::replace(&mut summed, rank)..rank]);
+                sum
+            };
+            bytes.splice(self.bytes, edits, offset, |bytes, _, member| bytes.put(member));
+        })
+    }
+
+    fn splice_tags(&self, tags: Column<'_>, edits: &[Edit<'_>]) {
+        let mut computed = ArrayVec::<u8, TAGGED_FROM>::new();
+        if self.tags.is_empty() {
+            computed.extend(self.iter().map(|(member, _)| tag(member)));
         }
-        if rest.len() > 0 {
-            parts.push(Part::Kept(rest));
-        }
-        Packed::assemble(meta, &parts)
+        let source = if self.tags.is_empty() { &computed } else { self.tags };
+        tags.splice(source, edits, |rank| rank, |tags, _, member| tags.put(&[tag(member)]));
     }
 }
 

@@ -125,7 +125,7 @@ impl Staged {
     }
 
     /// The state to publish, whose version is at least that of `meta`.
-    pub fn finish(mut self, meta: Meta, forms: Forms<'_>) -> (NewState<'static>, Option<Leftovers>) {
+    pub fn finish(mut self, meta: Meta, forms: Forms<'_>) -> (NewState<'static>, Option<Box<Leftovers>>) {
         self.changes.retain(|change| change.before() != change.after());
         if let Some(packed) = forms.repack(self.base(), meta, &self.changes, self.len) {
             return (packed.into(), None);
@@ -134,7 +134,7 @@ impl Staged {
         let base = unsafe { self.base.as_ref() };
         let ((mut commit, patch), leftovers) = if self.changes.len() > LOGGED_CHANGES {
             let (commit, table) = base.append_tree(meta, &self.changes, self.tree().clone());
-            ((commit, Patch::default()), Some(Leftovers { table, tree: self.base_tree() }))
+            ((commit, Patch::default()), Some(Box::new(Leftovers { table, tree: self.base_tree() })))
         } else {
             (base.append(meta, self.len, &mut self.changes.drain(..).collect(), None), None)
         };

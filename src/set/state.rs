@@ -195,6 +195,15 @@ impl<'a> NewState<'a> {
         }
     }
 
+    /// The indexed set that the state goes on with, if it does.
+    #[inline]
+    pub fn continued_set(&self) -> Option<*const Indexed> {
+        match &self.0 {
+            Kind::Whole(_) => None,
+            Kind::Appended { commit, .. } => Some(commit.set_ptr()),
+        }
+    }
+
     #[inline]
     pub fn as_raw(&self) -> *mut () {
         let tagged = |commit: *mut Commit| commit.cast::<()>().wrapping_byte_add(COMMIT_TAG);

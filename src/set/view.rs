@@ -49,8 +49,14 @@ impl<'a> View<'a> {
         View { form: Form::Packed(PackedView::default()), deadline: Millis::NEVER }
     }
 
+    #[inline]
     pub fn of_packed(packed: &'a Packed, deadline: Millis) -> Self {
         View { form: Form::Packed(packed.view()), deadline }
+    }
+
+    #[inline]
+    pub fn with_deadline(self, deadline: Millis) -> Self {
+        View { deadline, ..self }
     }
 
     #[inline]

@@ -167,8 +167,12 @@ impl<M: Mode> fmt::Debug for Store<M> {
 /// Runs the caller's iterator and conversions, and then `command` on the slices.
 #[inline]
 fn with_slices<R>(items: impl IntoIterator<Item = impl AsRef<[u8]>>, command: impl FnOnce(&[&[u8]]) -> R) -> R {
-    let items: SmallVec<[_; 4]> = items.into_iter().collect();
-    command(&items.iter().map(AsRef::as_ref).collect::<SmallVec<[_; 4]>>())
+    // Pushing is several times faster than collecting so few.
+    let mut owned = SmallVec::<[_; 4]>::new();
+    items.into_iter().for_each(|item| owned.push(item));
+    let mut slices = SmallVec::<[_; 4]>::with_capacity(owned.len());
+    owned.iter().for_each(|item| slices.push(item.as_ref()));
+    command(&slices)
 }
 
 fn owned_keys(keys: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<Member> {
