@@ -20,9 +20,11 @@ pub const BUCKET_RECORDS: usize = sized(64, 4);
 /// or beyond this many bytes of keys.
 pub const BUCKET_KEY_BYTES: usize = sized(1536, 192);
 /// A bucket that is copied to make room gets one spare slot for this many records,
-pub const SPARE_SHARE_GROWING: usize = sized(16, 2);
+pub const SPARE_SHARE_GROWING: usize = sized(10, 2);
 /// or for this many if it has also lost some.
 pub const SPARE_SHARE_CHURNING: usize = sized(4, 2);
+/// A growing bucket this deep gets a single spare slot. In so large a table, memory and scans count for more.
+pub const FRUGAL_FROM_DEPTH: u8 = 13;
 /// A lookup fetches this much of a bucket at once, so that its two dependent cache misses overlap.
 pub const LOOKUP_PREFETCH_BYTES: usize = 704;
 /// Shallower tables stay in cache, where prefetching only costs.
@@ -38,7 +40,7 @@ pub const NODE_KEYS: usize = sized(48, 6);
 /// A node is searched in two steps: for the group, then within it.
 pub const NODE_GROUP: usize = sized(8, 2);
 /// A full node passes keys to one this many places away rather than split.
-pub const SHARING_DISTANCE: usize = 3;
+pub const SHARING_DISTANCE: usize = 5;
 /// Smaller sets stay in cache, where prefetching only costs.
 pub const PREFETCH_FROM_LEN: usize = sized(16_384, 16);
 

@@ -1,5 +1,5 @@
 //! A store's one background thread. It frees large garbage, sweeps out expired
-//! keys, and times out blocked futures. No command depends on it to finish.
+//! keys, times out blocked futures and asks for huge pages. No command depends on it to finish.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Engine;
 use super::expiry::{SHARDS, Swept};
 use crate::clock::Clock;
-use crate::reclaim::{self, GracePeriod};
+use crate::reclaim::{self, GracePeriod, huge_pages};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicBool, thread};
 use crate::tuning::SWEEP_INTERVAL;
@@ -80,6 +80,7 @@ impl Engine {
                 // Moves the epoch on for garbage that threads handed over before they went idle.
                 GracePeriod::start().is_over();
                 reclaim::release_caches();
+                huge_pages::merge_dense_regions(|| _ = self.blocked.wake_overdue());
                 next_sweep = Instant::now() + rest;
             }
         }

@@ -162,7 +162,7 @@ impl Branch {
             return self.split(keys, index, NODE_KEYS - 2);
         }
         // The further the keys travel, the more of them it takes to be worth it.
-        let roomy = |distance| self.lighter_at(index, distance).filter(|&(_, size)| size + 2 * distance <= NODE_KEYS);
+        let roomy = |distance| self.lighter_at(index, distance).filter(|&(_, size)| size + distance < NODE_KEYS);
         match (1..=SHARING_DISTANCE).find_map(roomy) {
             Some((mut taker, size)) => {
                 let moved = (NODE_KEYS - size) / 2;

@@ -12,6 +12,7 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 
+use super::huge_pages;
 use crate::tuning::{REUSES_MEMORY, SPARE_BLOCK_BYTES};
 
 /// Of every block.
@@ -64,7 +65,18 @@ pub fn allocate(size: usize) -> NonNull<u8> {
 #[inline(never)]
 fn allocate_new(class: usize) -> NonNull<u8> {
     // SAFETY: no class is empty.
-    NonNull::new(unsafe { alloc::alloc(layout(class)) }).unwrap_or_else(|| alloc::handle_alloc_error(layout(class)))
+    let block = NonNull::new(unsafe { alloc::alloc(layout(class)) });
+    let block = block.unwrap_or_else(|| alloc::handle_alloc_error(layout(class)));
+    huge_pages::note_allocated(block.as_ptr(), size_of_class(class));
+    block
+}
+
+/// # Safety
+/// `block` came from `allocate_new(class)`, and nobody uses it afterwards.
+unsafe fn deallocate(block: NonNull<u8>, class: usize) {
+    huge_pages::note_freed(block.as_ptr(), size_of_class(class));
+    // SAFETY: the caller's promise.
+    unsafe { alloc::dealloc(block.as_ptr(), layout(class)) }
 }
 
 /// # Safety
@@ -79,7 +91,7 @@ pub unsafe fn free(block: NonNull<u8>, size: usize) {
                 block.cast().write(list.replace(block.as_ptr()));
                 spares.room.set(room);
             }
-            _ => alloc::dealloc(block.as_ptr(), layout(class)),
+            _ => deallocate(block, class),
         }
     });
 }
@@ -92,7 +104,7 @@ pub fn release_spares(keep_new: bool) {
                 // SAFETY: `free` linked the block, which has its class's layout.
                 unsafe {
                     list.set(block.cast().read());
-                    alloc::dealloc(block.as_ptr(), layout(class));
+                    deallocate(block, class);
                 }
             }
         }

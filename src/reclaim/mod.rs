@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 pub mod blocks;
+pub mod huge_pages;
 
 use std::cell::{Cell, RefCell};
 use std::ptr;

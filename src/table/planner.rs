@@ -12,7 +12,8 @@ use super::plan::{Piece, Plan, Swap};
 use crate::Member;
 use crate::position::{Position, Positions, Span};
 use crate::tuning::{
-    BUCKET_KEY_BYTES, BUCKET_RECORDS, LEVEL_BITS, LOGGED_CHANGES, SPARE_SHARE_CHURNING, SPARE_SHARE_GROWING,
+    BUCKET_KEY_BYTES, BUCKET_RECORDS, FRUGAL_FROM_DEPTH, LEVEL_BITS, LOGGED_CHANGES, SPARE_SHARE_CHURNING,
+    SPARE_SHARE_GROWING,
 };
 
 /// Sets a key's value, or removes the key.
@@ -52,9 +53,10 @@ enum Spare {
 }
 
 impl Spare {
-    fn capacity(self, size: Size) -> Size {
+    fn capacity(self, span: Span, size: Size) -> Size {
         let spare = match self {
             Spare::None => return size,
+            Spare::Growing if span.depth >= FRUGAL_FROM_DEPTH => 1,
             Spare::Growing => size.len().div_ceil(SPARE_SHARE_GROWING),
             Spare::Churning => size.len().div_ceil(SPARE_SHARE_CHURNING),
         };
@@ -194,7 +196,7 @@ impl<'a> Planner<'a> {
         };
         let shape = if kept.is_empty() { Shape::ANY } else { bucket.shape() };
         let shape = put.iter().fold(shape, |shape, record| shape.with(record.key));
-        let mut builder = Builder::new(bucket.span(), shape, spare.capacity(size));
+        let mut builder = Builder::new(bucket.span(), shape, spare.capacity(bucket.span(), size));
         builder.merge(kept, &put);
         Replacement::One(self.fresh(Link(builder.finish())))
     }
@@ -226,7 +228,7 @@ impl<'a> Planner<'a> {
     pub fn subtree(&mut self, span: Span, records: &[Record<'_>]) -> Link {
         if is_one_bucket(span, records) {
             let shape = records.iter().fold(Shape::ANY, |shape, record| shape.with(record.key));
-            let mut builder = Builder::new(span, shape, self.spare.capacity(size_of_all(records)));
+            let mut builder = Builder::new(span, shape, self.spare.capacity(span, size_of_all(records)));
             records.iter().for_each(|&record| builder.push(record));
             return self.fresh(Link(builder.finish()));
         }
