@@ -110,16 +110,12 @@ impl Member {
         u128::from(u64::from_be(self.front)) << 64 | u128::from(u64::from_be(self.back))
     }
 
-    /// Appends the bytes. Copying an inline member's padding too is faster than a `memcpy` call.
+    /// An inline member's bytes with padding after them. Copying that too is faster than a `memcpy` call.
     #[inline]
-    pub(crate) fn append_to(&self, buffer: &mut Vec<u8>) {
+    pub(crate) fn padded(&self) -> Option<&[u8; 16]> {
         match self.form() {
-            Form::Inline(inline) => {
-                let end = buffer.len() + inline_len(inline);
-                buffer.extend_from_slice(inline);
-                buffer.truncate(end);
-            }
-            Form::Shared(shared) => buffer.extend_from_slice(shared),
+            Form::Inline(inline) => Some(inline),
+            Form::Shared(_) => None,
         }
     }
 

@@ -68,10 +68,26 @@ impl Members {
         self.entries.push(Entry { score, end: self.bytes.len() });
     }
 
-    #[inline]
-    pub(crate) fn push_member(&mut self, member: &Member, score: f64) {
-        member.append_to(&mut self.bytes);
-        self.entries.push(Entry { score, end: self.bytes.len() });
+    /// Appends the `count` members that `entry` gives.
+    #[inline(always)]
+    pub(crate) fn push_members<'a>(&mut self, count: usize, entry: impl Fn(usize) -> (&'a Member, f64)) {
+        // Making room first lets the loop keep its place in registers.
+        let (first, mut end) = (self.entries.len(), self.bytes.len());
+        self.entries.resize(first + count, Entry { score: 0.0, end });
+        self.bytes.resize(end + count * size_of::<Member>(), 0);
+        for (index, slot) in self.entries[first..].iter_mut().enumerate() {
+            let (member, score) = entry(index);
+            match member.padded() {
+                Some(padded) => *self.bytes[end..].first_chunk_mut().expect("there is room") = *padded,
+                None => {
+                    self.bytes.resize(self.bytes.len() + member.len(), 0);
+                    self.bytes[end..][..member.len()].copy_from_slice(member);
+                }
+            }
+            end += member.len();
+            *slot = Entry { score, end };
+        }
+        self.bytes.truncate(end);
     }
 
     /// Appends members that lie end to end in `bytes`, given each one's end there and its score.

@@ -71,6 +71,13 @@ impl Span {
         Position::containing(self.first.0 | u64::from(tag) << (u64::BITS - u8::BITS) >> self.depth)
     }
 
+    /// The span of this size that lies further on by the size of a span of `depth`, which is no smaller.
+    #[inline]
+    pub fn moved_on(self, depth: u8) -> Option<Span> {
+        let first = self.first.0.checked_add(u64::MAX >> depth)?.checked_add(1)?;
+        Some(Span { first: Position(first), ..self })
+    }
+
     pub fn can_split(self) -> bool {
         self.depth < POSITION_BITS
     }

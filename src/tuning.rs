@@ -23,10 +23,10 @@ pub const BUCKET_KEY_BYTES: usize = sized(1536, 192);
 pub const SPARE_SHARE_GROWING: usize = sized(10, 2);
 /// or for this many if it has also lost some.
 pub const SPARE_SHARE_CHURNING: usize = sized(4, 2);
-/// A growing bucket this deep gets a single spare slot. In so large a table, memory and scans count for more.
+/// A growing bucket this deep gets none. Writes to so large a table wait for memory anyway, and its size and scans count for more.
 pub const FRUGAL_FROM_DEPTH: u8 = 13;
 /// A lookup fetches this much of a bucket at once, so that its two dependent cache misses overlap.
-pub const LOOKUP_PREFETCH_BYTES: usize = 704;
+pub const LOOKUP_PREFETCH_BYTES: usize = 1152;
 /// Shallower tables stay in cache, where prefetching only costs.
 pub const PREFETCH_FROM_DEPTH: u8 = 8;
 /// Longer keys live outside their bucket.
@@ -91,4 +91,4 @@ pub const SWEEP_INTERVAL: Duration =
 /// Set algebra takes in at least this many members at a time.
 pub const MERGE_ROUND_LEN: usize = sized(1 << 16, 16);
 /// Smaller bulk jobs are not worth starting threads for.
-pub const PARALLEL_FROM_LEN: usize = sized(32_768, 2048);
+pub const PARALLEL_FROM_LEN: usize = sized(16_384, 2048);

@@ -9,6 +9,8 @@ use super::entry::SortKey;
 use super::keys::Keys;
 use crate::Member;
 
+/// Neighbouring entries of one leaf.
+type Stretch<'a> = (&'a [Member], &'a [SortKey]);
 type LeafIter<'a> = Zip<slice::Iter<'a, Member>, slice::Iter<'a, SortKey>>;
 
 #[derive(Clone)]
@@ -21,8 +23,32 @@ pub struct Iter<'a> {
 }
 
 #[inline]
-fn part_of(leaf: &Keys, range: Range<usize>) -> LeafIter<'_> {
-    leaf.members()[range.clone()].iter().zip(&leaf.scores()[range])
+fn part_of(leaf: &Keys, range: Range<usize>) -> Stretch<'_> {
+    (&leaf.members()[range.clone()], &leaf.scores()[range])
+}
+
+#[inline]
+fn zip<'a>((members, scores): Stretch<'a>) -> LeafIter<'a> {
+    members.iter().zip(scores)
+}
+
+// Each takes from `ranks`, which are not empty, as many as lie in one leaf.
+impl Tree {
+    #[inline]
+    pub fn take_front(&self, ranks: &mut Range<usize>) -> Stretch<'_> {
+        let (leaf, index) = self.locate(ranks.start);
+        let entries = part_of(leaf, index..leaf.len().min(index + ranks.len()));
+        ranks.start += entries.0.len();
+        entries
+    }
+
+    #[inline]
+    pub fn take_back(&self, ranks: &mut Range<usize>) -> Stretch<'_> {
+        let (leaf, index) = self.locate(ranks.end - 1);
+        let entries = part_of(leaf, (index + 1).saturating_sub(ranks.len())..index + 1);
+        ranks.end -= entries.0.len();
+        entries
+    }
 }
 
 impl<'a> Iter<'a> {
@@ -38,9 +64,7 @@ impl<'a> Iterator for Iter<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         if self.front.len() == 0 && !self.ranks.is_empty() {
-            let (leaf, index) = self.tree.locate(self.ranks.start);
-            self.front = part_of(leaf, index..leaf.len().min(index + self.ranks.len()));
-            self.ranks.start += self.front.len();
+            self.front = zip(self.tree.take_front(&mut self.ranks));
         }
         self.front.next().or_else(|| self.back.next()).map(|(member, &score)| (member, score.score()))
     }
@@ -56,9 +80,7 @@ impl DoubleEndedIterator for Iter<'_> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
         if self.back.len() == 0 && !self.ranks.is_empty() {
-            let (leaf, index) = self.tree.locate(self.ranks.end - 1);
-            self.back = part_of(leaf, (index + 1).saturating_sub(self.ranks.len())..index + 1);
-            self.ranks.end -= self.back.len();
+            self.back = zip(self.tree.take_back(&mut self.ranks));
         }
         self.back.next_back().or_else(|| self.front.next_back()).map(|(member, &score)| (member, score.score()))
     }

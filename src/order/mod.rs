@@ -169,6 +169,9 @@ impl Tree {
                 paths.push((Cut::before(score, &change.member), &self.root));
             }
         }
+        if self.are_neighbours(&paths) {
+            return;
+        }
         while paths.first().is_some_and(|(_, node)| node.branch.is_some()) {
             for (cut, node) in &mut paths {
                 let branch = node.branch.as_ref().expect("all leaves are at one depth");
@@ -179,6 +182,13 @@ impl Tree {
         for (cut, leaf) in paths {
             leaf.keys.prefetch_members_from(leaf.keys.count_below(cut.score));
         }
+    }
+
+    /// Whether `paths` lead to a few leaves in a row, as rising timestamps and range removals do.
+    fn are_neighbours(&self, paths: &[(Cut<'_>, &Node)]) -> bool {
+        let [(first, _), .., (last, _)] = paths else { return true };
+        paths.is_sorted_by_key(|(cut, _)| (cut.score, cut.member))
+            && self.count_before(*last) - self.count_before(*first) <= NODE_KEYS
     }
 
     #[inline]

@@ -124,19 +124,29 @@ impl<'a> Ordered<'a> {
                 packed.slice(ranks).iter().rev().for_each(|(member, score)| list.push(member, score))
             }
             Ordered::Tree(tree, pending) => match window(tree, pending, ranks) {
-                Window::InTree(ranks) => append(tree.iter(ranks), direction, list),
-                Window::Merged(entries) => append(entries.into_iter(), direction, list),
+                Window::InTree(ranks) => append_from_tree(tree, ranks, direction, list),
+                Window::Merged(entries) => append(entries.len(), |index| entries[index], direction, list),
             },
         }
     }
 }
 
-#[inline]
-fn append<'a>(entries: impl DoubleEndedIterator<Item = (&'a Member, f64)>, direction: Direction, list: &mut Members) {
-    let push = |(member, score)| list.push_member(member, score);
+#[inline(always)]
+fn append<'a>(count: usize, entry: impl Fn(usize) -> (&'a Member, f64), direction: Direction, list: &mut Members) {
     match direction {
-        Direction::Ascending => entries.for_each(push),
-        Direction::Descending => entries.rev().for_each(push),
+        Direction::Ascending => list.push_members(count, entry),
+        Direction::Descending => list.push_members(count, |index| entry(count - 1 - index)),
+    }
+}
+
+#[inline]
+fn append_from_tree(tree: &Tree, mut ranks: Range<usize>, direction: Direction, list: &mut Members) {
+    while !ranks.is_empty() {
+        let (members, scores) = match direction {
+            Direction::Ascending => tree.take_front(&mut ranks),
+            Direction::Descending => tree.take_back(&mut ranks),
+        };
+        append(members.len(), |index| (&members[index], scores[index].score()), direction, list);
     }
 }
 

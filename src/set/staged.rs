@@ -91,6 +91,8 @@ impl Staged {
 
     pub fn apply(&mut self, changes: &[Change]) {
         let positions = self.base().table().positions().clone();
+        self.by_member.reserve(changes.len(), |&index| positions.hash(&self.changes[index].member));
+        self.changes.reserve(changes.len());
         for change in changes {
             self.len = self.len.strict_add_signed(change.growth());
             let known = &self.changes;

@@ -147,8 +147,18 @@ impl<'a> View<'a> {
 
     /// The scores of many members, reading the log once for all of them.
     pub fn scores<'m>(&self, members: impl Iterator<Item = &'m [u8]> + Clone) -> Vec<Option<f64>> {
-        let prefetched = self.prefetching(members.clone(), |member| member);
-        let mut scores: Vec<_> = prefetched.map(|member| self.find_latest(member).score).collect();
+        let mut scores = Vec::with_capacity(members.size_hint().0);
+        match self.form {
+            Form::Indexed(head, staged) if self.len() >= PREFETCH_FROM_LEN => {
+                head.table().find_each(members.clone(), |value| scores.push(value.map(f64::from_bits)));
+                if let Some(staged) = staged.filter(|staged| !staged.changes().is_empty()) {
+                    for (score, member) in scores.iter_mut().zip(members.clone()) {
+                        *score = staged.change_of(member).map_or(*score, Change::after);
+                    }
+                }
+            }
+            _ => scores.extend(members.clone().map(|member| self.find_latest(member).score)),
+        }
         if let Some(later) = self.later_changes() {
             let mut undone = HashMap::<&[u8], _>::new();
             later.for_each(|change| _ = undone.entry(&change.member).or_insert(change.before()));
@@ -159,33 +169,15 @@ impl<'a> View<'a> {
         scores
     }
 
-    /// Yields `items`, having started the lookup of each one's member some items earlier.
-    fn prefetching<'m, T>(
-        &self,
-        items: impl Iterator<Item = T> + Clone,
-        member: impl Fn(T) -> &'m [u8],
-    ) -> impl Iterator<Item = T> {
-        const AHEAD: usize = 8;
-        let worthwhile = if self.len() < PREFETCH_FROM_LEN { 0 } else { usize::MAX };
-        let mut coming = items.clone().take(worthwhile).map(member).inspect(|member| self.prefetch_bucket(member));
-        coming.nth(AHEAD);
-        items.inspect(move |_| _ = coming.next())
-    }
-
-    /// Starts the first of a lookup's two cache misses.
+    /// Brings into cache what looking up `members` will read.
     #[inline]
-    pub fn prefetch_bucket(&self, member: &[u8]) {
-        if let Form::Indexed(head, _) = self.form {
-            head.table().bucket(head.table().positions().of(member));
-        }
-    }
-
-    /// Starts the second of a lookup's two cache misses.
-    #[inline]
-    pub fn prefetch_record(&self, member: &[u8]) {
-        if let Form::Indexed(head, _) = self.form {
-            let position = head.table().positions().of(member);
-            head.table().bucket(position).records().prefetch_record(position);
+    pub fn prefetch<'m>(&self, members: impl ExactSizeIterator<Item = &'m [u8]>) {
+        let Form::Indexed(head, _) = self.form else { return };
+        let table = head.table();
+        match members.len() {
+            // Waiting for one member's header would overlap with nothing.
+            1 => members.for_each(|member| _ = table.bucket(table.positions().of(member))),
+            _ => table.find_each(members, drop),
         }
     }
 

@@ -1,12 +1,12 @@
 //! Union, intersection and difference.
 //!
-//! Inputs of like size are merged: all their members are sorted by position, in
-//! parallel, and each run of one member is folded. If the result must lie
-//! within one much smaller input, its members are looked up in the others.
+//! If the result lies within the first input, its members are looked up in the others,
+//! which takes a reservation. Otherwise, or to keep that short, snapshots are merged: all
+//! their members are sorted by position, in parallel, and each run of one member is folded.
 
 use std::ops::{ControlFlow, Range};
 
-use super::{Aggregate, Mode, Sources, Store, add, lookup};
+use super::{Aggregate, Cursor, Mode, ScanOptions, Sources, Store, add, lookup, scan};
 use crate::clock::Millis;
 use crate::error::check_key;
 use crate::keyspace::Scope;
@@ -168,21 +168,26 @@ enum Outcome {
     Placed(Placed),
 }
 
+/// Lookups beat a merge of all the inputs' members while there are at most this many for each member.
+const CHEAPER_LOOKUPS: f64 = 2.0;
+/// A command that could let its keys go at once keeps them for no more lookups than this for each member.
+const BRIEF_LOOKUPS: f64 = 0.25;
+
 fn keys_of(sources: &Sources) -> Vec<&[u8]> {
     sources.keys.iter().map(|(key, _)| &**key).collect()
 }
 
 impl Operation {
     fn list(self, scope: Scope<'_>, sources: &Sources) -> Members {
-        let (job, gathered) = scope.together(&keys_of(sources), |scope| self.gather(scope, sources));
+        let (job, gathered) = scope.together(&keys_of(sources), |scope| self.gather(scope, sources, BRIEF_LOOKUPS));
         job.finish(gathered, &scope.engine().positions, |outcome, workers| {
             let mut entries = match outcome {
                 Outcome::InAnyOrder(entries) => entries,
                 Outcome::Placed(placed) => placed.into_iter().flatten().map(|(_, entry)| entry).collect(),
             };
             workers.sort(&mut entries, &Entry::order);
-            let mut members = Members::with_capacity(entries.len(), 16 * entries.len());
-            entries.iter().for_each(|entry| members.push_member(&entry.member, entry.score));
+            let mut members = Members::new();
+            members.push_members(entries.len(), |index| (&entries[index].member, entries[index].score));
             members
         })
     }
@@ -191,7 +196,7 @@ impl Operation {
         check_key(destination)?;
         scope.atomically(&[keys_of(sources), vec![destination]].concat(), |txn| {
             let forms = txn.engine.forms();
-            let (job, gathered) = self.gather(Scope::Transaction(txn), sources);
+            let (job, gathered) = self.gather(Scope::Transaction(txn), sources, CHEAPER_LOOKUPS);
             let content = job.finish(gathered, forms.positions, |outcome, workers| match outcome {
                 Outcome::InAnyOrder(entries) => Ok(forms.build(Meta::INITIAL, entries, workers)),
                 Outcome::Placed(placed) => {
@@ -213,14 +218,13 @@ impl Operation {
         Job { operation: self, aggregate: sources.aggregate, inputs }
     }
 
-    fn gather<'a>(self, scope: Scope<'_>, sources: &'a Sources) -> (Job<'a>, Gathered) {
-        /// Lookups, which hold the reservation, must be this many times fewer than the members to merge.
-        const LOOKUPS_PAY_FROM: usize = 4;
-        /// Or so few that the reservation is brief.
+    fn gather<'a>(self, scope: Scope<'_>, sources: &'a Sources, lookups_per_member: f64) -> (Job<'a>, Gathered) {
+        /// So few that they are always worth it.
         const FEW_LOOKUPS: usize = 4096;
         let job = self.job(scope, sources);
         let lookups = job.inputs.first().map_or(0, |first| first.len * job.inputs.len());
-        let gathered = if self != Operation::Union && lookups <= FEW_LOOKUPS.max(job.total_len() / LOOKUPS_PAY_FROM) {
+        let most_lookups = FEW_LOOKUPS.max((job.total_len() as f64 * lookups_per_member) as usize);
+        let gathered = if self != Operation::Union && lookups <= most_lookups {
             let mut entries = Vec::new();
             job.look_up(scope, |member, score| {
                 entries.push(Entry { score, member: member.into() });
@@ -253,14 +257,15 @@ impl Job<'_> {
 
     /// Finds the result by looking up each member of the first input in the others.
     fn look_up(&self, scope: Scope<'_>, mut emit: impl FnMut(&[u8], f64) -> ControlFlow<()>) {
-        const BATCH: usize = 256;
         let Some((first, others)) = self.inputs.split_first() else { return };
-        let candidates = scope.freeze(first.key);
-        let mut candidates =
-            candidates.iter(0..first.len).map(|(member, score)| (member, self.aggregate.weigh(score, first.weight)));
-        let mut batch = Vec::with_capacity(BATCH.min(first.len));
-        for _ in 0..first.len.div_ceil(BATCH) {
-            batch.extend(candidates.by_ref().take(BATCH));
+        // In scan order, the lookups pass through the other tables from end to end.
+        let (mut cursor, mut count) = (Some(Cursor::START), 256);
+        while let Some(from) = cursor {
+            let page = scan::scan_set(scope, first.key, None, from, &ScanOptions::new().count(count));
+            // Each page reads all of a transaction's own changes, so they grow.
+            (cursor, count) = (page.next_cursor(), count + count / 4);
+            let mut batch: Vec<_> =
+                page.iter().map(|(member, score)| (member, self.aggregate.weigh(score, first.weight))).collect();
             for other in others {
                 let mut found =
                     scope.read(other.key, |view| view.scores(batch.iter().map(|&(member, _)| member))).into_iter();
@@ -272,7 +277,7 @@ impl Job<'_> {
                     score.is_some() == (self.operation == Operation::Intersection)
                 });
             }
-            if batch.drain(..).any(|(member, score)| emit(member, score).is_break()) {
+            if batch.into_iter().any(|(member, score)| emit(member, score).is_break()) {
                 return;
             }
         }

@@ -143,11 +143,6 @@ fn standing(scope: Scope<'_>, key: &[u8], member: &[u8]) -> Option<Standing> {
 
 fn prefetch(scope: Scope<'_>, lookups: &[(&[u8], &[u8])]) {
     for same_key in lookups.chunk_by(|a, b| a.0 == b.0) {
-        scope.read(same_key[0].0, |view| {
-            same_key.iter().for_each(|(_, member)| view.prefetch_bucket(member));
-            if same_key.len() > 1 {
-                same_key.iter().for_each(|(_, member)| view.prefetch_record(member));
-            }
-        });
+        scope.read(same_key[0].0, |view| view.prefetch(same_key.iter().map(|&(_, member)| member)));
     }
 }

@@ -218,7 +218,13 @@ impl Iterator for Scan {
 
 impl std::iter::FusedIterator for Scan {}
 
-fn scan_set(scope: Scope<'_>, key: &[u8], range: Option<PositionRange>, cursor: Cursor, options: &ScanOptions) -> Page {
+pub(super) fn scan_set(
+    scope: Scope<'_>,
+    key: &[u8],
+    range: Option<PositionRange>,
+    cursor: Cursor,
+    options: &ScanOptions,
+) -> Page {
     let mut page = Page::default();
     let Some(positions) = range.unwrap_or(PositionRange::ALL).left_at(cursor) else { return page };
     let mut step = ScanStep {
@@ -228,10 +234,11 @@ fn scan_set(scope: Scope<'_>, key: &[u8], range: Option<PositionRange>, cursor: 
         filter: options.filter.as_deref(),
         positions: &scope.engine().positions,
     };
-    // A large page is read in steps, so that no pin is long.
+    // A large page is read in steps, so that no pin is long. A transaction reads unpinned.
+    let most = if let Scope::Direct(_) = scope { SCAN_STEP } else { usize::MAX };
     let mut wanted = options.count;
     loop {
-        step.count = wanted.min(SCAN_STEP);
+        step.count = wanted.min(most);
         let kept = page.len();
         let walked = scope.read(key, |view| {
             page.members.truncate(kept);

@@ -24,10 +24,12 @@ fn valid(score: f64) -> f64 {
 }
 
 impl Aggregate {
+    #[inline]
     pub(super) fn weigh(self, score: f64, weight: f64) -> f64 {
         valid(if self == Aggregate::Count { weight } else { score * weight })
     }
 
+    #[inline]
     pub(super) fn combine(self, a: f64, b: f64) -> f64 {
         match self {
             Aggregate::Sum | Aggregate::Count => valid(a + b),

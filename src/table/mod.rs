@@ -21,10 +21,11 @@ pub use patch::{KnownEdit, Patch};
 pub use plan::{Installation, Plan, Replaced};
 pub use walk::Walked;
 
-use bucket::Record;
+use bucket::{Record, SEARCHED_BYTES};
 use directory::{Child, Link, Slot};
 use planner::{Edit, Planner};
 
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use crate::Member;
@@ -99,21 +100,42 @@ impl Table {
         self.bucket(position).find(position, key)
     }
 
-    /// Prepares `edits` of distinct keys, against the table as it is now. It replaces the bucket of each.
-    pub fn plan<E: KnownEdit>(&self, edits: &[E]) -> Block<Plan> {
-        let placed = edits.iter().map(|edit| Edit {
-            position: self.positions.of(edit.key()),
-            key: edit.key(),
-            value: edit.value(),
-        });
-        self.plan_placed(&mut placed.collect::<SmallVec<[_; 1]>>())
+    /// Looks up many keys, a batch at a time and in stages, so that their cache misses overlap.
+    #[inline]
+    pub fn find_each<'k>(&self, mut keys: impl Iterator<Item = &'k [u8]>, mut found: impl FnMut(Option<u64>)) {
+        const BATCH: usize = 32;
+        loop {
+            let mut batch = ArrayVec::<_, BATCH>::new();
+            for key in keys.by_ref().take(BATCH) {
+                let position = self.positions.of(key);
+                let (link, bucket, _) = self.descend(position);
+                prefetch_bytes(link.0, SEARCHED_BYTES);
+                batch.push((key, position, bucket));
+            }
+            let mut candidates = ArrayVec::<_, BATCH>::new();
+            for &(_, position, bucket) in &batch {
+                candidates.push(bucket.records().candidates(position).prefetched());
+            }
+            for (&(key, ..), candidates) in batch.iter().zip(&candidates) {
+                found(candidates.slot_of(key).map(|slot| candidates.value(slot)));
+            }
+            if !batch.is_full() {
+                return;
+            }
+        }
     }
 
-    fn plan_placed(&self, edits: &mut [Edit<'_>]) -> Block<Plan> {
+    /// Prepares `edits` of distinct keys, against the table as it is now. It replaces the bucket of each.
+    pub fn plan<E: KnownEdit>(&self, edits: &[E]) -> Block<Plan> {
         const EDITS_AHEAD: usize = 4;
-        const WHOLE_BUCKET: usize = 2 * LOOKUP_PREFETCH_BYTES;
+        const WHOLE_BUCKET: usize = 1536;
+        let mut placed = SmallVec::<[_; 1]>::with_capacity(edits.len());
+        for edit in edits {
+            placed.push(Edit { position: self.positions.of(edit.key()), key: edit.key(), value: edit.value() });
+        }
+        let edits = &mut placed[..];
         edits.sort_unstable_by_key(|edit| edit.position);
-        let mut plan = Block::new(Plan::default());
+        let mut plan = Block::new_with(Plan::default);
         let mut later = edits.iter().skip(1);
         let look_ahead = &mut |count| {
             later.by_ref().take(count).for_each(|edit| prefetch_bytes(self.descend(edit.position).0.0, WHOLE_BUCKET));

@@ -55,10 +55,9 @@ enum Spare {
 impl Spare {
     fn capacity(self, span: Span, size: Size) -> Size {
         let spare = match self {
-            Spare::None => return size,
-            Spare::Growing if span.depth >= FRUGAL_FROM_DEPTH => 1,
-            Spare::Growing => size.len().div_ceil(SPARE_SHARE_GROWING),
+            Spare::Growing if span.depth < FRUGAL_FROM_DEPTH => size.len().div_ceil(SPARE_SHARE_GROWING),
             Spare::Churning => size.len().div_ceil(SPARE_SHARE_CHURNING),
+            Spare::Growing | Spare::None => return size,
         };
         let len = (size.len() + spare).min(BUCKET_RECORDS.max(size.len()));
         Size::new(len, (size.key_bytes() * len).div_ceil(size.len().max(1)))
@@ -133,8 +132,10 @@ impl<'a> Planner<'a> {
                 Child::Bucket(bucket) => bucket.span(),
                 Child::Node(_) => Span::around(first.position, span.depth + LEVEL_BITS),
             };
-            let (own, later) = edits.split_at(edits.partition_point(|edit| edit.position <= child.last()));
-            replaced.extend(self.edit_child(old, child, own).map(|new| (child, old, new)));
+            let (own, later) = edits.split_at(edits.iter().take_while(|edit| edit.position <= child.last()).count());
+            if let Some(new) = self.edit_child(old, child, own) {
+                replaced.push((child, old, new));
+            }
             edits = later;
         }
 
@@ -178,7 +179,9 @@ impl<'a> Planner<'a> {
         for edit in edits {
             let slot = records.find(edit.position, edit.key);
             dropped = slot.map_or(dropped, |slot| dropped | Slots::one(slot));
-            put.extend(self.record_after(edit, slot.map(|slot| records.stored_key(slot))));
+            if let Some(record) = self.record_after(edit, slot.map(|slot| records.stored_key(slot))) {
+                put.push(record);
+            }
         }
 
         let kept = records.without(dropped);
@@ -257,7 +260,7 @@ impl<'a> Planner<'a> {
 
     /// The span of a bucket that is a quarter full at most.
     fn sparse(&self, link: Link) -> Option<Span> {
-        let records = self.as_records(link)?;
+        let records = self.as_records(link).filter(|records| fits(4 * records.len(), 0))?;
         fits(4 * records.len(), 4 * records.size().key_bytes()).then(|| records.bucket().span())
     }
 

@@ -5,11 +5,13 @@
 //! thus passed exactly once, however buckets split and merge in between.
 
 use std::ops::RangeInclusive;
+use std::slice;
 
+use super::directory::{Child, Link, children};
 use super::{Bucket, Records, Table};
 use crate::position::{Position, Span};
 use crate::sync::prefetch;
-use crate::tuning::PREFETCH_FROM_LEN;
+use crate::tuning::{LEVEL_BITS, PREFETCH_FROM_LEN};
 
 /// How far a walk got.
 #[derive(Clone, Copy, Default)]
@@ -45,12 +47,14 @@ impl Table {
                 records = records.within(records.before(beyond, &self.positions));
             }
             let mut next = span.last().successor();
-            if records.len() > count - examined {
+            let mut taken = records.len();
+            if taken > count - examined {
                 let (lowest, border) = records.lowest(count - examined, &self.positions);
                 (records, next) = (records.within(lowest), border);
+                taken = records.len();
             }
             visit(records);
-            examined += records.len();
+            examined += taken;
 
             let next = next.filter(|&next| next <= last);
             match next {
@@ -65,38 +69,43 @@ impl Table {
     /// although no state is kept between pages.
     #[inline]
     fn prefetch_ahead(&self, span: Span, len: usize) {
-        const RECORDS_AHEAD: u64 = 128;
-        const GROUP_RECORDS: usize = 512;
-        const TYPICAL_BUCKET_BYTES: usize = 1024;
+        const RECORDS_AHEAD: usize = 128;
         if len < PREFETCH_FROM_LEN {
             return;
         }
-        let distance = (u64::MAX >> len.ilog2()).saturating_mul(RECORDS_AHEAD);
-        // A bucket's size is in its header, so headers are fetched earlier. Each is on a page of its own, and
-        // the processor stalls while it finds that. Fetching a group at once makes those stalls overlap.
-        let group = Span::around(span.first, span.depth.min((len / GROUP_RECORDS).max(1).ilog2() as u8));
-        if group.first == span.first {
-            self.for_window(group, distance.saturating_mul(2), |address, _| {
-                prefetch(address);
-                prefetch(address.wrapping_byte_add(TYPICAL_BUCKET_BYTES));
-            });
+        let distance = span.depth.min((len / RECORDS_AHEAD).max(1).ilog2() as u8);
+        let Some(window) = span.moved_on(distance) else { return };
+        // A bucket's size is in its header, so the header is fetched one window earlier.
+        if let Some(later) = window.moved_on(distance) {
+            self.some_buckets_in(later, |link, _| prefetch(link.0));
         }
-        self.for_window(span, distance, |_, bucket| bucket.prefetch());
+        self.some_buckets_in(window, |_, bucket| bucket.prefetch());
     }
 
+    /// Visits the buckets of `window` without reading them, though not all if members crowd there.
     #[inline]
-    fn for_window(&self, span: Span, distance: u64, mut fetch: impl FnMut(*mut (), Bucket<'_>)) {
-        const MOST_SLOTS: usize = 32;
-        let last = self.span.last().word().min(span.last().word().saturating_add(distance));
-        let mut next = span.first.word().checked_add(distance).map(Position::containing);
-        let mut previous = None;
-        for _ in 0..MOST_SLOTS {
-            let Some(position) = next.filter(|position| position.word() <= last) else { return };
-            let (link, bucket, slot_depth) = self.descend(position);
-            if previous.replace(link) != Some(link) {
-                fetch(link.0, bucket);
+    fn some_buckets_in(&self, window: Span, mut visit: impl FnMut(Link, Bucket<'_>)) {
+        const MOST_SLOTS: usize = 16;
+        const MOST_DEEPER_SLOTS: usize = 4;
+        let (mut slots, mut depth) = (slice::from_ref(&self.root), self.span.depth);
+        while let [slot] = slots
+            && let Child::Node(node) = self.follow(Link::load(slot))
+        {
+            let bits = node.len().ilog2() as u8;
+            let count = MOST_SLOTS.min(1 << (depth + bits).saturating_sub(window.depth.max(depth)));
+            slots = &node[window.first.bits(depth, bits)..][..count];
+            depth += LEVEL_BITS;
+        }
+        let mut visit_bucket = |link| {
+            if let Child::Bucket(bucket) = self.follow(link) {
+                visit(link, bucket);
             }
-            next = Span::around(position, slot_depth).last().successor();
+        };
+        for link in children(slots) {
+            match self.follow(link) {
+                Child::Node(deeper) => children(deeper).take(MOST_DEEPER_SLOTS).for_each(&mut visit_bucket),
+                Child::Bucket(_) => visit_bucket(link),
+            }
         }
     }
 }

@@ -39,8 +39,9 @@ use crate::sync::{AtomicU32, AtomicU64, PlainWord, prefetch_bytes};
 /// Set in the `end` of a record whose key bytes are a [`LongKey`].
 const LONG: u16 = 1 << 15;
 
-/// What a search reads before it knows the slot.
 pub const HEADER_BYTES: usize = size_of::<Header>();
+/// The most that a search reads before it knows where a key is.
+pub const SEARCHED_BYTES: usize = HEADER_BYTES + size_of::<u16>() * MOST_SLOTS;
 
 /// The layout comes within the first 16 bytes, and so in the first cache line.
 #[repr(C)]

@@ -52,7 +52,9 @@ impl<'a> Records<'a> {
     }
 
     pub fn size(self) -> Size {
-        Size::new(self.len(), self.slots.runs().map(|run| self.start(run.end) - self.start(run.start)).sum())
+        let gaps = Slots::first(self.readable()) - self.slots;
+        let unused: usize = gaps.map(|slot| self.start(slot + 1) - self.start(slot)).sum();
+        Size::new(self.len(), self.keys().len() - unused)
     }
 
     #[inline]
@@ -165,21 +167,22 @@ impl<'a> Records<'a> {
         })
     }
 
-    /// The records whose tag is that of `position`.
+    /// Those whose tag is that of `position`.
     #[inline(always)]
-    pub(super) fn tied_with(self, position: Position) -> Slots {
+    pub fn candidates(self, position: Position) -> Self {
         let tag = tag(position, self.bucket.span().depth);
         // The shards of a store with few keys have small buckets.
         if self.slots.starting_at(TAGS_PER_VECTOR).is_empty() {
-            return self.slots & self.bucket.first_tags::<TAGS_PER_VECTOR>().equal_to(tag);
+            return self.within(self.bucket.first_tags::<TAGS_PER_VECTOR>().equal_to(tag));
         }
-        self.slots & self.bucket.tags().equal_to(tag)
+        self.within(self.bucket.tags().equal_to(tag))
     }
 
+    /// Compares `key` with each one's, so they had better be few.
     #[inline(always)]
-    pub fn find(self, position: Position, key: &[u8]) -> Option<usize> {
+    pub fn slot_of(self, key: &[u8]) -> Option<usize> {
         // `Iterator::find` would not be inlined.
-        for slot in self.tied_with(position) {
+        for slot in self.slots {
             prefetch(self.bucket.values().wrapping_add(slot));
             if same_bytes(self.key(slot), key) {
                 return Some(slot);
@@ -188,13 +191,19 @@ impl<'a> Records<'a> {
         None
     }
 
-    /// Fetches what [`Records::find`] reads beyond the header and the ends.
+    #[inline(always)]
+    pub fn find(self, position: Position, key: &[u8]) -> Option<usize> {
+        self.candidates(position).slot_of(key)
+    }
+
+    /// Fetches the first one's key and value.
     #[inline]
-    pub fn prefetch_record(self, position: Position) {
-        for slot in self.tied_with(position) {
+    pub fn prefetched(self) -> Self {
+        if let Some(slot) = self.slots().next() {
             prefetch(self.bucket.values().wrapping_add(slot));
-            prefetch_bytes(self.bucket.keys().wrapping_add(self.start(slot)), 32);
+            prefetch_bytes(self.bucket.keys().wrapping_add(self.start(slot)), 16);
         }
+        self
     }
 
     /// Those that lie before `position`, which is in the bucket's span.

@@ -33,8 +33,8 @@ impl<'a> Bucket<'a> {
     #[inline]
     pub fn find_known(self, position: Position, key: &[u8], is_there: bool) -> Spot<'a> {
         let slot = is_there.then(|| {
-            let records = self.records();
-            records.tied_with(position).only().or_else(|| records.find(position, key))
+            let candidates = self.records().candidates(position);
+            candidates.slots().only().or_else(|| candidates.slot_of(key))
         });
         self.spot(position, slot.flatten())
     }
