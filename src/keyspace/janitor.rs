@@ -13,6 +13,8 @@ use crate::sync::{AtomicBool, thread};
 use crate::tuning::SWEEP_INTERVAL;
 
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
+/// The longest that one round spends on huge pages.
+const MOST_MERGING: Duration = Duration::from_millis(100);
 /// Rests this many times as long as a sweep spent on keys that it kept.
 const REST_FACTOR: f64 = 9.0;
 
@@ -80,9 +82,16 @@ impl Engine {
                 // Moves the epoch on for garbage that threads handed over before they went idle.
                 GracePeriod::start().is_over();
                 reclaim::release_caches();
-                huge_pages::merge_dense_regions(|| _ = self.blocked.wake_overdue());
+                self.merge_pages(stop);
                 next_sweep = Instant::now() + rest;
             }
+        }
+    }
+
+    fn merge_pages(&self, stop: &AtomicBool) {
+        let start = Instant::now();
+        while start.elapsed() < MOST_MERGING && huge_pages::merge_next_region() && !stop.load(Relaxed) {
+            self.blocked.wake_overdue();
         }
     }
 

@@ -35,7 +35,15 @@ pub struct Txn<'e> {
     slots: PerKey<Slot>,
     may_flush: bool,
     flushes: cell::Cell<bool>,
-    has_ended: bool,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Holding,
+    /// It has locked the turnstile of every slot.
+    Locked,
+    Ended,
 }
 
 struct Slot {
@@ -77,14 +85,9 @@ impl Engine {
         may_flush: bool,
         body: impl FnOnce(&Txn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut keys = keys;
-        let mut sorted;
-        if !keys.is_sorted_by(|a, b| a < b) {
-            sorted = SmallVec::<[&[u8]; 4]>::from_slice(keys);
-            sorted.sort_unstable();
-            sorted.dedup();
-            keys = &sorted;
-        }
+        let mut keys = SmallVec::<[&[u8]; 4]>::from_slice(keys);
+        keys.sort_unstable();
+        keys.dedup();
         loop {
             let mut txn = Txn {
                 engine: self,
@@ -93,9 +96,9 @@ impl Engine {
                 slots: PerKey::new(),
                 may_flush,
                 flushes: false.into(),
-                has_ended: false,
+                stage: Stage::Holding,
             };
-            if txn.begin(keys) {
+            if txn.begin(&keys) {
                 let result = body(&txn)?;
                 txn.commit();
                 return Ok(result);
@@ -119,6 +122,7 @@ impl Txn<'_> {
                 turnstile.lock();
             }
         }
+        self.stage = Stage::Locked;
         let guard = guard.unwrap_or_else(reclaim::pin);
         let reserved = (0..keys.len()).all(|index| self.reserve(index, &guard));
         drop(guard);
@@ -128,7 +132,7 @@ impl Txn<'_> {
         reserved
     }
 
-    /// Gives each key a slot, or else none.
+    /// Gives each key a slot, unless a flush comes between.
     #[inline]
     fn hold(&mut self, keys: &[&[u8]], guard: &Guard) -> bool {
         let (engine, keyspace) = (self.engine, self.engine.keyspace(guard));
@@ -141,10 +145,7 @@ impl Txn<'_> {
         }
         self.slots.reserve_exact(keys.len());
         for &(place, cell) in &found {
-            let Some(hold) = engine.hold(place, cell, guard) else {
-                self.slots.drain(..).for_each(|slot| engine.let_go(&slot.key, slot.hold, guard));
-                return false;
-            };
+            let Some(hold) = engine.hold(place, cell, guard) else { return false };
             let (draft, touched) = Default::default();
             self.slots.push(Slot { key: place.key.into(), hold, before: None, expired: false, draft, touched });
         }
@@ -281,13 +282,13 @@ impl Txn<'_> {
         let engine = self.engine;
         let mut outcomes = PerKey::with_capacity(self.slots.len());
         let mut kept_sets = PerKey::new();
-        for (index, slot) in self.slots.iter_mut().enumerate() {
-            let outcome = slot.finish(engine.forms());
+        self.slots.iter_mut().for_each(|slot| outcomes.push(slot.finish(engine.forms())));
+        // Only now, because a panic above frees the states and rolls back.
+        for (index, outcome) in outcomes.iter().enumerate() {
             if let Some(state) = &outcome.state {
                 self.claims.get(index).set_after(state);
                 state.continued_set().into_iter().for_each(|set| kept_sets.push(set));
             }
-            outcomes.push(outcome);
         }
         kept_sets.sort_unstable();
 
@@ -373,11 +374,13 @@ impl Txn<'_> {
     /// Lets go of the cells, whose reservations have ended.
     fn release(&mut self, guard: &Guard) {
         while let Some(slot) = self.slots.pop() {
-            // SAFETY: `begin` locked it.
-            unsafe { slot.hold.cell().turnstile.unlock() };
+            if self.stage == Stage::Locked {
+                // SAFETY: `begin` locked it.
+                unsafe { slot.hold.cell().turnstile.unlock() };
+            }
             self.engine.let_go(&slot.key, slot.hold, guard);
         }
-        self.has_ended = true;
+        self.stage = Stage::Ended;
         // SAFETY: no cell points to a claim any more, and an ended transaction is only dropped.
         unsafe { self.claims.retire(guard) };
     }
@@ -415,7 +418,7 @@ impl Slot {
 impl Drop for Txn<'_> {
     #[inline]
     fn drop(&mut self) {
-        if !self.has_ended {
+        if self.stage != Stage::Ended {
             for slot in &mut self.slots {
                 *slot.draft.get_mut() = Draft::default();
                 slot.touched.set(slot.expired);

@@ -47,21 +47,19 @@ pub fn note_freed(block: *mut u8, bytes: usize) {
     REGIONS[index_of(block.addr())].bytes.fetch_sub(bytes, Relaxed);
 }
 
-/// Merges the regions that have become dense, in about a millisecond each, doing `chore` in between.
-pub fn merge_dense_regions(mut chore: impl FnMut()) {
-    for (word, first) in DUE.iter().zip((0..).step_by(WORD_BITS)).filter(|(word, _)| word.load(Relaxed) != 0) {
-        let due = word.swap(0, Relaxed);
-        for index in (0..WORD_BITS).filter(|bit| due >> bit & 1 != 0).map(|bit| first + bit) {
-            let start = REGIONS[index].start.load(Relaxed);
-            // The region before was perhaps not wholly mapped when it was due.
-            for start in [start.wrapping_sub(REGION_BYTES), start] {
-                if REGIONS[index_of(start)].bytes.load(Relaxed) >= DENSE_BYTES {
-                    merge(start);
-                }
-            }
-            chore();
+/// Merges a region that has become dense, in about a millisecond, and tells whether there was one.
+pub fn merge_next_region() -> bool {
+    let due = DUE.iter().map(|word| word.load(Relaxed)).enumerate().find(|&(_, due)| due != 0);
+    let Some((word, bit)) = due.map(|(word, due)| (word, due.trailing_zeros() as usize)) else { return false };
+    DUE[word].fetch_and(!(1 << bit), Relaxed);
+    let start = REGIONS[word * WORD_BITS + bit].start.load(Relaxed);
+    // The region before was perhaps not wholly mapped when it was due.
+    for start in [start.wrapping_sub(REGION_BYTES), start] {
+        if REGIONS[index_of(start)].bytes.load(Relaxed) >= DENSE_BYTES {
+            merge(start);
         }
     }
+    true
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

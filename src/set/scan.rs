@@ -9,6 +9,7 @@ use super::view::Form;
 use super::{Commit, Staged, View};
 use crate::position::{Position, Positions};
 use crate::table::{Records, Run, Walked};
+use crate::tuning::SCAN_STEP;
 use crate::{Members, Pattern};
 
 /// A MATCH pattern, prepared for searching many members at once.
@@ -68,7 +69,7 @@ impl ScanStep<'_> {
             Form::Packed(packed) => self.scan_packed(packed, page),
             Form::Indexed(head, Some(staged)) if !staged.changes().is_empty() => self.scan_staged(head, staged, page),
             Form::Indexed(head, _) => {
-                let expected = self.count.min(head.len());
+                let expected = self.count.min(head.len()).min(SCAN_STEP);
                 let visit = |records: Records<'_>| self.append(records, expected, page);
                 head.table().walk(self.range.clone(), self.count, head.len(), visit)
             }
@@ -86,8 +87,7 @@ impl ScanStep<'_> {
     fn append(&self, records: Records<'_>, expected: usize, page: &mut Members) {
         match (records.run(), self.filter) {
             (Some(run), None) => {
-                let key_len = || run.keys.len() / run.slots.extent().end.max(1) + 2;
-                page.reserve_with(|| (expected, expected * key_len() + run.keys.len()));
+                page.reserve_with(|| (expected, expected * (run.mean_key_len() + 2)));
                 run.append_to(page);
             }
             (Some(run), Some(filter)) => filter.append_matches(&run, page),
@@ -114,13 +114,17 @@ impl ScanStep<'_> {
 
     /// Walks the table, then puts the transaction's changes in place of what they changed.
     fn scan_staged(&self, head: &Commit, staged: &Staged, page: &mut Members) -> Walked {
-        let mut examined = 0;
-        let Walked { next, .. } = head.table().walk(self.range.clone(), self.count, 0, |records| {
-            for (member, score) in records.iter().filter(|(member, _)| staged.change_of(member).is_none()) {
-                examined += 1;
-                self.offer(member, f64::from_bits(score), page);
-            }
-        });
+        let (mut examined, mut next) = (0, Some(*self.range.start()));
+        // The changes are read once for each step, so a step goes on past members that they have removed.
+        while let Some(from) = next.filter(|_| examined < self.count) {
+            let walked = head.table().walk(from..=*self.range.end(), self.count - examined, 0, |records| {
+                for (member, score) in records.iter().filter(|(member, _)| staged.change_of(member).is_none()) {
+                    examined += 1;
+                    self.offer(member, f64::from_bits(score), page);
+                }
+            });
+            next = walked.next;
+        }
         for change in staged.changes() {
             let position = self.positions.of(&change.member);
             let was_passed = self.range.contains(&position) && next.is_none_or(|next| position < next);

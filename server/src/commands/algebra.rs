@@ -56,20 +56,21 @@ impl Operation {
         Ok(Request { keys, sources: sources.aggregate(aggregate), with_scores })
     }
 
-    fn spend<M: Mode>(self, call: &Call<'_>, store: &Store<M>, keys: Args<'_>) -> Outcome {
+    /// How many members the operation merges or looks up.
+    fn members<M: Mode>(self, store: &Store<M>, keys: Args<'_>) -> usize {
         let mut sizes = keys.iter().map(|key| store.zcard(key));
         let each_looked_up = |size: Option<usize>| size.unwrap_or(0).saturating_mul(keys.len());
-        call.work.spend_on_writing(usize::MAX, || match self {
+        match self {
             Self::Union => sizes.fold(0, usize::saturating_add),
             Self::Intersection => each_looked_up(sizes.min()),
             Self::Difference => each_looked_up(sizes.next()),
-        })
+        }
     }
 }
 
 pub fn list<M: Mode>(call: &mut Call<'_>, store: &Store<M>, operation: Operation) -> Outcome {
     let Request { keys, sources, with_scores } = operation.parse(call, false)?;
-    operation.spend(call, store, keys)?;
+    call.work.spend_on_writing(usize::MAX, || operation.members(store, keys))?;
     let members = match operation {
         Operation::Union => store.zunion(&sources),
         Operation::Intersection => store.zinter(&sources),
@@ -81,7 +82,7 @@ pub fn list<M: Mode>(call: &mut Call<'_>, store: &Store<M>, operation: Operation
 
 pub fn store<M: Mode>(call: &mut Call<'_>, store: &Store<M>, operation: Operation) -> Outcome {
     let Request { keys, sources, .. } = operation.parse(call, true)?;
-    operation.spend(call, store, keys)?;
+    call.work.spend_on_writing(usize::MAX, || operation.members(store, keys))?;
     let destination = &call.args[1];
     call.out.count(match operation {
         Operation::Union => store.zunionstore(destination, &sources),
@@ -100,7 +101,7 @@ pub fn zintercard<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
         }
         limit = parse::count(parse::value(&mut options)?, 0, "ERR LIMIT can't be negative")?;
     }
-    Operation::Intersection.spend(call, store, keys)?;
+    call.work.spend_on_reading(usize::MAX, || Operation::Intersection.members(store, keys))?;
     call.out.count(store.zintercard(keys.iter(), (limit > 0).then_some(limit)));
     Ok(())
 }

@@ -267,6 +267,11 @@ impl Run<'_> {
         self.key_len.map_or_else(|| start_after(self.ends, slot), |key_len| slot * key_len)
     }
 
+    #[inline]
+    pub fn mean_key_len(&self) -> usize {
+        self.keys.len() / self.values.len().max(1)
+    }
+
     /// The slot whose key has the byte at `offset` of `keys`.
     #[inline]
     pub fn slot_at(&self, offset: usize) -> usize {
