@@ -17,8 +17,9 @@ fn two_writers_and_a_helper() {
 #[test]
 fn a_late_helper_undoes_nothing() {
     Model::new(two_members)
-        .thread(calls![s => s.zadd("k", "c", 3.0), s.zrem("k", "c")])
-        .thread(calls![s => s.zcard("k"), s.zscore("k", "c")])
+        // There is no room for the first, and the second has another length, so each replaces the bucket.
+        .thread(calls![s => s.zadd("k", "c", 3.0), s.zadd("k", "dd", 4.0)])
+        .thread(calls![s => s.zcard("k"), s.zscore("k", "dd")])
         .preemptions(3)
         .check();
 }

@@ -5,6 +5,7 @@ mod commits;
 mod expiry;
 mod keys;
 mod model;
+mod patches;
 mod reclamation;
 mod scans;
 mod scene;

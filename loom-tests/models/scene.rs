@@ -122,8 +122,15 @@ pub fn high(index: usize) -> &'static str {
 
 /// Fills "k" with two buckets, which merge on losing `low(1)`.
 pub fn two_sparse_buckets(scene: &Scene) {
-    scene.fill("k", &[low(0), low(1), high(0), high(1), high(2)]);
+    scene.fill("k", &[low(0), low(1), low(2), high(0), high(1), high(2)]);
     scene.zrem_multiple("k", [high(1), high(2)]);
+    scene.zrem("k", low(2));
+}
+
+/// Fills "k" with "a", "b" and "z", in a bucket that can gain a member and lose one in place.
+pub fn one_roomy_bucket(scene: &Scene) {
+    two_members(scene);
+    scene.zadd("k", "z", 9.0).unwrap();
 }
 
 /// Fills "k" with one bucket, which splits on gaining any member.

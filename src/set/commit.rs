@@ -236,15 +236,18 @@ impl Commit {
     /// As for `link`.
     #[cold]
     unsafe fn help(this: *mut Commit, guard: &Guard) {
+        const CHANGES_PER_PATIENCE: usize = 16;
         // SAFETY: the caller's promise.
-        unsafe {
-            // The writer is usually a few instructions from done, and helping may copy a bucket for each change.
-            let spins = PATIENCE * (1 + (&(*this).changes).len() / 16);
-            let finished = std::iter::repeat_n((), spins).any(|()| {
-                spin_loop();
-                (*this).installation.is_done()
-            });
-            if !finished {
+        let commit = unsafe { &*this };
+        // The writer is usually a few instructions from done, and helping may copy a bucket for each change.
+        let spins = PATIENCE * (1 + commit.changes.len() / CHANGES_PER_PATIENCE);
+        let finished = std::iter::repeat_n((), spins).any(|()| {
+            spin_loop();
+            commit.installation.is_done()
+        });
+        if !finished {
+            // SAFETY: the caller's promise.
+            unsafe {
                 Commit::link(this);
                 (*this).install(guard);
             }

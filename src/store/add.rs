@@ -235,12 +235,16 @@ fn add_many(scope: Scope<'_>, key: &[u8], pairs: &Members, condition: AddIf) -> 
     check_pairs(key, pairs)?;
     scope.write(key, Retries::for_members(pairs.len()), |view, write| {
         let mut outcome = Added::default();
-        let mut scores = HashMap::with_capacity(pairs.len());
-        for ((member, score), old) in pairs.iter().zip(view.scores(pairs.iter().map(|(member, _)| member))) {
-            let (_, current) = scores.entry(member).or_insert((old, old));
+        let old = view.scores(pairs.iter().map(|(member, _)| member));
+        let (mut new, mut firsts) = (old.clone(), HashMap::with_capacity(pairs.len()));
+        for (index, (member, score)) in pairs.iter().enumerate() {
+            // A repeated member changes where it first came, and stays as it was elsewhere.
+            let current = &mut new[*firsts.entry(member).or_insert(index)];
             *current = outcome.offer(*current, score + 0.0, condition);
         }
-        scores.into_iter().for_each(|(member, (old, new))| write.set(member, Found::at(old), new));
+        for ((member, _), (old, new)) in pairs.iter().zip(old.into_iter().zip(new)) {
+            write.set(member, Found::at(old), new);
+        }
         check_len(write.len_after(view))?;
         Ok(outcome)
     })

@@ -134,7 +134,8 @@ impl<M: Mode> Store<M> {
 fn remove_members(scope: Scope<'_>, key: &[u8], members: &[&[u8]]) -> usize {
     let distinct: Vec<&[u8]>;
     let members = if members.len() > 1 {
-        distinct = members.iter().copied().collect::<HashSet<_>>().into_iter().collect();
+        let mut seen = HashSet::with_capacity(members.len());
+        distinct = members.iter().copied().filter(|&member| seen.insert(member)).collect();
         &distinct
     } else {
         members

@@ -45,7 +45,7 @@ impl Table {
 
         let resizing = spots.iter().zip(edits).filter(|(spot, edit)| !spot.is_overwritten_by(edit.value()));
         let mut resizing: SmallVec<[_; 8]> = resizing.map(|(spot, edit)| (spot.bucket(), edit)).collect();
-        resizing.sort_unstable_by_key(|&(bucket, _)| bucket);
+        resizing.sort_unstable_by_key(|(bucket, _)| bucket.span().first);
         let fits = resizing.chunk_by(|a, b| a.0 == b.0).all(|edits| {
             let mut room = edits[0].0.room();
             edits.iter().all(|(_, edit)| room.take(edit.key(), edit.value().is_some()))

@@ -175,6 +175,31 @@ fn pages_hold_count_members_even_in_a_thinned_set() {
     }
 }
 
+/// Members that come and go leave buckets with gaps, and out of order.
+#[test]
+fn pages_hold_count_members_and_match_them_after_churn() {
+    let (store, mut rng) = (filled(3000), fastrand::Rng::with_seed(1));
+    let mut present: BTreeSet<_> = (0..3000).collect();
+    for count in [1, 2, 7, 10, 33, 100] {
+        for number in (0..2000).map(|_| rng.usize(..6000)) {
+            if present.insert(number) {
+                fill(&store, "k", number..number + 1);
+            } else {
+                remove(&store, present.take(&number));
+            }
+        }
+        let mut seen = Seen::default();
+        let options = ScanOptions::new().count(count);
+        let matching = pages(|cursor| store.zscan("k", cursor, &options.clone().pattern("*7*")));
+        for (page, matching) in pages(|cursor| store.zscan("k", cursor, &options)).zip(matching) {
+            assert_full(&page, count);
+            seen.record_page(&page);
+            assert!(matching.iter().eq(page.iter().filter(|(member, _)| member.contains(&b'7'))));
+        }
+        seen.assert_is(present.iter().copied());
+    }
+}
+
 #[test]
 fn match_filters_a_page_after_it_is_counted() {
     let store = filled(1000);

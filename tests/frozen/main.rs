@@ -80,6 +80,7 @@ fn two_frozen_writers_hold_up_nobody() {
     let pairs = [
         (scenes::FULL_BUCKET, commands![s => s.zincr(KEY, "a", 10.0), s.zincr(KEY, "a", 100.0)]),
         (scenes::FULL_BUCKET, commands![s => s.zadd(KEY, "new", 0.0), s.zrem(KEY, "a")]),
+        (scenes::ROOMY_BUCKET, commands![s => s.zadd(KEY, "new", 0.0), s.zrem(KEY, "a")]),
         (scenes::ONE_PACKED, commands![s => s.zrem(KEY, "a"), s.zadd(KEY, "new", 0.0)]),
     ];
     supervised(|| {

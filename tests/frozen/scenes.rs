@@ -61,7 +61,7 @@ impl Setup {
 }
 
 pub const EVERY_SCENE: &[Setup] =
-    &[MISSING, ONE_PACKED, FULL_PACKED, NEARLY_PACKED, FULL_BUCKET, SPARSE_BUCKETS, TREE_BEHIND, EXPIRED];
+    &[MISSING, ONE_PACKED, FULL_PACKED, NEARLY_PACKED, FULL_BUCKET, ROOMY_BUCKET, SPARSE_BUCKETS, TREE_BEHIND, EXPIRED];
 
 pub const MAIN_SCENES: &[Setup] = &[MISSING, ONE_PACKED, TREE_BEHIND, EXPIRED];
 
@@ -80,6 +80,14 @@ const NEARLY_PACKED: Setup = Setup {
 };
 
 pub const FULL_BUCKET: Setup = Setup { name: "a bucket about to split", prepare: |s| s.fill(KEY, "abcd", 0) };
+
+pub const ROOMY_BUCKET: Setup = Setup {
+    name: "a bucket that can gain and lose members in place",
+    prepare: |s| {
+        s.fill(KEY, "ab", 0);
+        s.zadd(KEY, "a longer one", 3.0).unwrap();
+    },
+};
 
 const SPARSE_BUCKETS: Setup = Setup {
     name: "buckets about to merge",

@@ -1,7 +1,7 @@
 //! Garbage, cursors and snapshots cost a bounded amount while the store is in use.
 
 use fastrand::Rng;
-use zstore::{Aggregate, Cursor, ScanOptions, Sources, Store};
+use zstore::{Aggregate, Cursor, PositionRange, ScanOptions, Sources, Store, Transaction};
 
 use crate::allocator::bytes_allocated_during;
 use crate::support::threads::{in_parallel, scaled};
@@ -118,6 +118,33 @@ fn abandoned_cursors_cost_nothing() {
         let mut open = store.zscan_iter("k", options);
         assert!(open.next().is_some() && store.del("k"));
         meter.assert_falls_to(live / 4, zstore::reclaim);
+    });
+}
+
+/// Its first bucket is often one that has no member in the range.
+#[test]
+fn a_scan_of_a_narrow_range_allocates_little_whatever_its_count() {
+    metered(|meter| {
+        let (store, _) = loaded(meter, 50_000);
+        let options = ScanOptions::new().count(usize::MAX);
+        for range in PositionRange::ALL.split(500) {
+            let scan = |t: &Transaction<'_>| Ok::<_, ()>(t.zscan_range("k", range, Cursor::START, &options));
+            let bytes = bytes_allocated_during(|| drop(store.transaction(["k"], scan)));
+            assert!(bytes < 100 * KIB, "{bytes} bytes for about 100 members");
+        }
+    });
+}
+
+#[test]
+fn a_queue_that_keeps_its_length_keeps_its_size() {
+    metered(|meter| {
+        const LEN: usize = 20_000;
+        let (store, live) = loaded(meter, LEN);
+        for number in LEN..20 * LEN {
+            assert!(store.zadd("k", player(number), number as f64).unwrap());
+            assert_eq!(store.zpopmin("k", 1).first(), Some((player(number - LEN).as_bytes(), (number - LEN) as f64)));
+        }
+        meter.assert_falls_to(live + live / 2, zstore::reclaim);
     });
 }
 

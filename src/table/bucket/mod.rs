@@ -89,7 +89,7 @@ impl Layout {
 }
 
 /// A bucket that stays allocated for `'a`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Bucket<'a>(NonNull<Header>, PhantomData<&'a Header>);
 
 impl<'a> Bucket<'a> {
