@@ -15,7 +15,7 @@ pub const POSITION_BITS: u8 = sized(53, 20) as u8;
 pub const SHARD_BITS: u8 = sized(6, 1) as u8;
 /// Position bits that one directory level consumes.
 pub const LEVEL_BITS: u8 = sized(8, 2) as u8;
-/// A bucket splits beyond this many records,
+/// A bucket splits beyond this many records, which is 64 at most,
 pub const BUCKET_RECORDS: usize = sized(64, 4);
 /// or beyond this many bytes of keys.
 pub const BUCKET_KEY_BYTES: usize = sized(1536, 192);
@@ -23,7 +23,7 @@ pub const BUCKET_KEY_BYTES: usize = sized(1536, 192);
 pub const SPARE_SHARE_GROWING: usize = sized(10, 2);
 /// or for this many if it has also lost some.
 pub const SPARE_SHARE_CHURNING: usize = sized(4, 2);
-/// A growing bucket this deep gets none. Writes to so large a table wait for memory anyway, and its size and scans count for more.
+/// A growing bucket this deep gets none: in so large a table, memory and the speed of scans count for more.
 pub const FRUGAL_FROM_DEPTH: u8 = 13;
 /// A lookup fetches this much of a bucket at once, so that its two dependent cache misses overlap.
 pub const LOOKUP_PREFETCH_BYTES: usize = 1152;

@@ -19,6 +19,7 @@ use keys::Keys;
 use node::{Branch, Node, make_mut};
 
 use crate::Member;
+use crate::sync::prefetch;
 use crate::tuning::{NODE_KEYS, ORDER_BATCH, PREFETCH_FROM_LEN};
 
 #[derive(Clone)]
@@ -175,7 +176,9 @@ impl Tree {
         while paths.first().is_some_and(|(_, node)| node.branch.is_some()) {
             for (cut, node) in &mut paths {
                 let branch = node.branch.as_ref().expect("all leaves are at one depth");
-                *node = &branch.children[Node::child_index(&node.keys, *cut)];
+                let index = Node::child_index(&node.keys, *cut);
+                prefetch(&branch.counts[index]);
+                *node = &branch.children[index];
                 node.prefetch();
             }
         }

@@ -154,7 +154,8 @@ impl Branch {
         candidates.map(|other| (other, self.size(other))).min_by_key(|&(_, size)| size)
     }
 
-    /// Relieves a full child, for an entry at `cut`. Passing keys to a nearby child before splitting keeps nodes over 90% full.
+    /// Relieves a full child, for an entry at `cut`.
+    /// Passing keys to a nearby child before splitting keeps nodes over 90% full.
     #[cold]
     fn make_room(&mut self, keys: &mut Keys, index: usize, cut: Cut<'_>) {
         if index + 1 == self.children.len() && self.children[index].keys.count_before(cut) == NODE_KEYS {

@@ -22,7 +22,7 @@ struct Region {
     start: AtomicUsize,
 }
 
-// All zeros, so only the parts in use take up memory.
+// All zeros, so only the parts in use take up memory. Relaxed throughout: a wrong count costs only speed.
 static REGIONS: [Region; COUNTED_REGIONS] =
     [const { Region { bytes: AtomicUsize::new(0), start: AtomicUsize::new(0) } }; COUNTED_REGIONS];
 /// One bit for each region that is due to be merged.
@@ -49,17 +49,18 @@ pub fn note_freed(block: *mut u8, bytes: usize) {
 
 /// Merges a region that has become dense, in about a millisecond, and tells whether there was one.
 pub fn merge_next_region() -> bool {
-    let due = DUE.iter().map(|word| word.load(Relaxed)).enumerate().find(|&(_, due)| due != 0);
-    let Some((word, bit)) = due.map(|(word, due)| (word, due.trailing_zeros() as usize)) else { return false };
+    take_due().map(|starts| starts.for_each(merge)).is_some()
+}
+
+/// The start of a region that was due, and of the one before it, as far as they are dense now.
+fn take_due() -> Option<impl Iterator<Item = usize>> {
+    let (word, due) = DUE.iter().map(|word| word.load(Relaxed)).enumerate().find(|&(_, due)| due != 0)?;
+    let bit = due.trailing_zeros() as usize;
     DUE[word].fetch_and(!(1 << bit), Relaxed);
     let start = REGIONS[word * WORD_BITS + bit].start.load(Relaxed);
-    // The region before was perhaps not wholly mapped when it was due.
-    for start in [start.wrapping_sub(REGION_BYTES), start] {
-        if REGIONS[index_of(start)].bytes.load(Relaxed) >= DENSE_BYTES {
-            merge(start);
-        }
-    }
-    true
+    // The one before was perhaps not wholly mapped when it was due itself.
+    let starts = [start.wrapping_sub(REGION_BYTES), start].into_iter();
+    Some(starts.filter(|&start| REGIONS[index_of(start)].bytes.load(Relaxed) >= DENSE_BYTES))
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -78,3 +79,28 @@ fn merge(start: usize) {
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 fn merge(_start: usize) {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_regions_that_blocks_help_to_fill_are_merged() {
+        let block = |region: usize| std::ptr::without_provenance_mut(region * REGION_BYTES + 64);
+        let due = || take_due().map(Vec::from_iter);
+        for _ in 0..10 {
+            note_allocated(block(7), DENSE_BYTES / 2);
+            note_freed(block(7), DENSE_BYTES / 2);
+        }
+        assert_eq!(due(), None);
+
+        note_allocated(block(7), DENSE_BYTES);
+        assert_eq!((due(), due()), (Some(vec![7 * REGION_BYTES]), None));
+        note_allocated(block(8), DENSE_BYTES);
+        assert_eq!(due(), Some(vec![7 * REGION_BYTES, 8 * REGION_BYTES]));
+
+        note_allocated(block(20), DENSE_BYTES);
+        note_freed(block(20), DENSE_BYTES);
+        assert_eq!(due(), Some(vec![]));
+    }
+}

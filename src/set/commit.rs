@@ -80,7 +80,8 @@ impl Commit {
         Commit { installation, previous: self, ..Commit::first(self.set, Meta { version, ..meta }, len) }
     }
 
-    /// A commit of `changes`, which it takes, and the patch for its writer to apply. `spot` is that of the only change, if known.
+    /// A commit of `changes`, which it takes, and the patch for its writer to apply.
+    /// `spot` is that of the only change, if known.
     #[inline(always)]
     pub(super) fn append<'a>(
         &'a self,

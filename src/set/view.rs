@@ -3,6 +3,8 @@
 //! Commands are written against these two types alone, so the same code serves
 //! direct calls and transactions, on both forms.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 
 use super::commit::Changes;
@@ -178,6 +180,21 @@ impl<'a> View<'a> {
             // Waiting for one member's header would overlap with nothing.
             1 => members.for_each(|member| _ = table.bucket(table.positions().of(member))),
             _ => table.find_each(members, drop),
+        }
+    }
+
+    /// After `ranks` at one end of the set are removed, the member beyond them is usually next.
+    #[inline]
+    pub fn prefetch_next_removal(&self, ordered: &Ordered<'_>, ranks: &Range<usize>) {
+        let (Form::Indexed(head, _), Ordered::Tree(tree, _)) = (self.form, ordered) else { return };
+        let next = match ranks.start {
+            _ if tree.len() < PREFETCH_FROM_LEN || ranks.is_empty() => return,
+            0 => ranks.end,
+            start if ranks.end == tree.len() => start - 1,
+            _ => return,
+        };
+        if next < tree.len() {
+            head.table().fetch_header(tree.get(next).0);
         }
     }
 

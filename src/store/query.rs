@@ -245,11 +245,14 @@ impl<'a> Query<'a> {
     #[inline]
     pub(super) fn list(&self, set: &Ordered<'_>, most: usize) -> Option<Members> {
         let ranks = self.ranks(set);
-        (ranks.len() <= most).then(|| {
-            let mut members = Members::new();
-            set.list(ranks, self.direction, &mut members);
-            members
-        })
+        (ranks.len() <= most).then(|| self.list_ranks(set, ranks))
+    }
+
+    #[inline]
+    pub(super) fn list_ranks(&self, set: &Ordered<'_>, ranks: Range<usize>) -> Members {
+        let mut members = Members::new();
+        set.list(ranks, self.direction, &mut members);
+        members
     }
 
     pub(super) fn list_all(&self, set: &Frozen) -> Members {

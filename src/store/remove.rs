@@ -161,7 +161,11 @@ fn remove_all(members: &Members, write: &mut Write<'_>) {
 fn remove_range(scope: Scope<'_>, key: &[u8], query: &Query<'_>, removed: Option<&mut Members>) -> usize {
     let short = scope.modify(key, Retries::FEW, |view, write| {
         // Pops would meet their own predecessors among the pending changes, so they catch up instead.
-        let members = view.ordered(Backlog::None, |ordered| query.list(ordered, SHORT_RANGE))?;
+        let members = view.ordered(Backlog::None, |ordered| {
+            let ranks = query.ranks(ordered);
+            view.prefetch_next_removal(ordered, &ranks);
+            (ranks.len() <= SHORT_RANGE).then(|| query.list_ranks(ordered, ranks))
+        })?;
         remove_all(&members, write);
         Some(members)
     });

@@ -6,8 +6,9 @@
 use smallvec::SmallVec;
 
 use super::Table;
-use super::bucket::{HEADER_BYTES, Spot};
+use super::bucket::{Bucket, HEADER_BYTES, Spot};
 use crate::Member;
+use crate::position::Position;
 use crate::sync::prefetch_bytes;
 
 /// An edit of a key that is known to be there or not.
@@ -31,14 +32,17 @@ impl Table {
         Patch::one(self.descend(position).1.find_known(position, edit.key(), edit.is_there()), edit)
     }
 
+    /// Starts loading all that a patch of `key` is likely to read.
+    #[inline]
+    pub fn fetch_header(&self, key: &[u8]) -> (Position, Bucket<'_>) {
+        let position = self.positions.of(key);
+        let (link, bucket, _) = self.descend(position);
+        prefetch_bytes(link.0, HEADER_BYTES);
+        (position, bucket)
+    }
+
     fn patch_many<E: KnownEdit>(&self, edits: &[E]) -> Option<Patch<'_>> {
-        let fetch = |edit: &E| {
-            let position = self.positions.of(edit.key());
-            let (link, bucket, _) = self.descend(position);
-            prefetch_bytes(link.0, HEADER_BYTES);
-            (position, bucket)
-        };
-        let buckets: SmallVec<[_; 8]> = edits.iter().map(fetch).collect();
+        let buckets: SmallVec<[_; 8]> = edits.iter().map(|edit| self.fetch_header(edit.key())).collect();
         let found = buckets.iter().zip(edits);
         let spots: SmallVec<[_; 1]> =
             found.map(|(&(position, bucket), edit)| bucket.find_known(position, edit.key(), edit.is_there())).collect();

@@ -17,19 +17,25 @@
 mod builder;
 mod key;
 mod records;
+mod run;
+mod size;
 mod slots;
 mod spot;
+mod tags;
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-pub use builder::{Builder, Size};
+pub use builder::Builder;
 pub use key::{Key, LongKey, Record, Shape};
-pub use records::{Records, Run};
+pub use records::Records;
+pub use run::Run;
+pub use size::Size;
 pub use slots::Slots;
 pub use spot::Spot;
 
-use slots::{MOST_SLOTS, Tags};
+use slots::MOST_SLOTS;
+use tags::Tags;
 
 use crate::position::{Position, Span};
 use crate::reclaim::blocks;

@@ -1,7 +1,7 @@
 //! Changing a bucket in place.
 
 use super::records::read_value;
-use super::slots::tag;
+use super::tags::tag;
 use super::{Bucket, Key, Shape, Size, Slots};
 use crate::position::Position;
 use crate::sync::AtomicU64;
