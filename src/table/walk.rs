@@ -85,14 +85,14 @@ impl Table {
     /// Visits the buckets of `window` without reading them, though not all if members crowd there.
     #[inline]
     fn some_buckets_in(&self, window: Span, mut visit: impl FnMut(Link, Bucket<'_>)) {
-        const MOST_SLOTS: usize = 16;
-        const MOST_DEEPER_SLOTS: usize = 4;
+        const MOST_LINKS: usize = 16;
+        const MOST_DEEPER_LINKS: usize = 4;
         let (mut slots, mut depth) = (slice::from_ref(&self.root), self.span.depth);
         while let [slot] = slots
             && let Child::Node(node) = self.follow(Link::load(slot))
         {
             let bits = node.len().ilog2() as u8;
-            let count = MOST_SLOTS.min(1 << (depth + bits).saturating_sub(window.depth.max(depth)));
+            let count = MOST_LINKS.min(1 << (depth + bits).saturating_sub(window.depth.max(depth)));
             slots = &node[window.first.bits(depth, bits)..][..count];
             depth += LEVEL_BITS;
         }
@@ -103,7 +103,7 @@ impl Table {
         };
         for link in children(slots) {
             match self.follow(link) {
-                Child::Node(deeper) => children(deeper).take(MOST_DEEPER_SLOTS).for_each(&mut visit_bucket),
+                Child::Node(deeper) => children(deeper).take(MOST_DEEPER_LINKS).for_each(&mut visit_bucket),
                 Child::Bucket(_) => visit_bucket(link),
             }
         }
