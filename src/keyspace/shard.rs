@@ -55,7 +55,7 @@ impl Keyspace {
 }
 
 pub struct Shard {
-    head: AtomicPtr<Head>,
+    head: AtomicPtr<LatestWrite>,
     table: Table,
     generation: u64,
     pub span: Span,
@@ -66,8 +66,8 @@ pub struct Shard {
     pub earliest: AtomicU64,
 }
 
-/// A shard's latest write.
-struct Head {
+/// What a shard's head points to.
+struct LatestWrite {
     installation: Installation,
     edit: [KeyEdit; 1],
 }
@@ -102,7 +102,8 @@ pub struct Place<'g> {
 
 impl Shard {
     fn new(generation: u64, span: Span, positions: &Positions) -> Self {
-        let head = Head { installation: Installation::done(), edit: [KeyEdit { key: Member::EMPTY, cell: None }] };
+        let head =
+            LatestWrite { installation: Installation::done(), edit: [KeyEdit { key: Member::EMPTY, cell: None }] };
         Shard {
             head: AtomicPtr::new(Block::new(head).into_raw()),
             table: Table::new(span, positions, 0, std::iter::empty()),
@@ -126,24 +127,16 @@ impl Shard {
 
     /// The head, installed.
     #[inline]
-    fn settle(&self, guard: &Guard) -> *mut Head {
+    fn settle(&self, guard: &Guard) -> *mut LatestWrite {
         // Acquire pairs with the exchange in `Place::edit`.
         let head = self.head.load(Acquire);
         // SAFETY: a head is committed, and is retired only after it has been replaced.
         unsafe {
             if !(*head).installation.is_done() {
-                self.help(&*head, guard);
+                (*head).installation.finish(&self.table, &(*head).edit, guard);
             }
         }
         head
-    }
-
-    /// # Safety
-    /// `head` has been committed, and was read under `guard`.
-    #[inline(never)]
-    unsafe fn help(&self, head: &Head, guard: &Guard) {
-        // SAFETY: the caller's promise.
-        unsafe { head.installation.finish(guard, || self.table.plan(&head.edit)) }
     }
 
     /// Visits about `count` cells in `range`, dead and empty ones included.
@@ -247,15 +240,12 @@ impl<'g> Place<'g> {
             }
             let edit = [KeyEdit { key: self.key.into(), cell: new }];
             let (installation, patch) = Installation::prepare(Patch::one(spot, &edit[0]), || shard.table.plan(&edit));
-            let next = Block::new(Head { installation, edit }).into_raw();
+            let next = Block::new(LatestWrite { installation, edit }).into_raw();
             // SAFETY: on success the old head is unreachable and ours is committed; otherwise ours was never seen.
             unsafe {
                 if shard.head.compare_exchange(head, next, SeqCst, Relaxed).is_ok() {
-                    patch.apply(&(*next).edit);
-                    if !(*next).installation.finish_in_place() {
-                        shard.help(&*next, guard);
-                    }
-                    guard.retire(Garbage::block(head), size_of::<Head>() + (&(*head).edit)[0].key.len());
+                    (*next).installation.complete(&patch, &shard.table, &(*next).edit, guard);
+                    guard.retire(Garbage::block(head), size_of::<LatestWrite>() + (&(*head).edit)[0].key.len());
                     return true;
                 }
                 drop(Block::from_raw(next));

@@ -1,7 +1,7 @@
 //! Has Linux back the store's memory with huge pages, whichever allocator it came from.
 //!
-//! In a large set nearly every bucket and node is on a page of its own, and finding
-//! that page costs as much as reading it. So the bytes of the blocks in each 2 MiB
+//! In a large set nearly every bucket and node is on a page of its own, which the
+//! processor has to find first. So the bytes of the blocks in each 2 MiB
 //! region are counted, and the janitor has the kernel merge the pages of a region
 //! that they help to fill. A small store's memory is left alone.
 #![allow(unsafe_code)]
@@ -47,7 +47,7 @@ pub fn note_freed(block: *mut u8, bytes: usize) {
     REGIONS[index_of(block.addr())].bytes.fetch_sub(bytes, Relaxed);
 }
 
-/// Merges a region that has become dense, in about a millisecond, and tells whether there was one.
+/// Merges a region that has become dense, and tells whether there was one.
 pub fn merge_next_region() -> bool {
     take_due().map(|starts| starts.for_each(merge)).is_some()
 }

@@ -214,10 +214,7 @@ impl Commit {
         unsafe {
             let commit = &*this;
             Commit::link(this);
-            patch.apply(&commit.changes);
-            if !commit.installation.finish_in_place() {
-                commit.install(guard);
-            }
+            commit.installation.complete(patch, commit.table(), &commit.changes, guard);
         }
     }
 
@@ -259,6 +256,6 @@ impl Commit {
     /// As for `link`, which has been called.
     unsafe fn install(&self, guard: &Guard) {
         // SAFETY: the caller's promise.
-        unsafe { self.installation.finish(guard, || self.table().plan(&self.changes)) }
+        unsafe { self.installation.finish(self.table(), &self.changes, guard) }
     }
 }

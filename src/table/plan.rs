@@ -10,9 +10,9 @@ use std::{mem, ptr};
 
 use smallvec::SmallVec;
 
-use super::Patch;
 use super::bucket::LongKey;
 use super::directory::{Link, Slot};
+use super::{KnownEdit, Patch, Table};
 use crate::reclaim::{Block, Garbage, Guard};
 use crate::sync::AtomicPtr;
 use crate::sync::Ordering::{AcqRel, Acquire, Release};
@@ -136,19 +136,34 @@ impl Installation {
         self.0.compare_exchange(UNPLANNED, DONE, AcqRel, Acquire).is_ok()
     }
 
-    /// Brings the write into the table.
+    /// The writer's own way to bring `edits` into `table`: by `patch`, unless the write has a plan by then.
+    ///
+    /// # Safety
+    /// As for [`Patch::apply`], with `guard` as the pin.
+    #[inline]
+    pub unsafe fn complete(&self, patch: &Patch<'_>, table: &Table, edits: &[impl KnownEdit], guard: &Guard) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            patch.apply(edits);
+            if !self.finish_in_place() {
+                self.finish(table, edits, guard);
+            }
+        }
+    }
+
+    /// Brings `edits` into `table` by a plan.
     ///
     /// Nobody but its writer may apply a patch, because a late store could undo
-    /// newer ones. A helper calls `make_plan` to replace the buckets instead,
-    /// and the writer's stores then land in buckets that are gone.
+    /// newer ones. A helper plans to replace the buckets instead, and the
+    /// writer's stores then land in buckets that are gone.
     ///
     /// # Safety
     /// The write is committed, and was read from its log under `guard`.
-    #[inline]
-    pub unsafe fn finish(&self, guard: &Guard, make_plan: impl FnOnce() -> Block<Plan>) {
+    #[inline(never)]
+    pub unsafe fn finish(&self, table: &Table, edits: &[impl KnownEdit], guard: &Guard) {
         let mut plan = self.0.load(Acquire);
         if plan == UNPLANNED {
-            let ours = make_plan().into_raw();
+            let ours = table.plan(edits).into_raw();
             plan = self.0.compare_exchange(UNPLANNED, ours, AcqRel, Acquire).map_or_else(
                 |theirs| {
                     // SAFETY: ours was never published.
