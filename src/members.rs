@@ -16,12 +16,12 @@ use crate::tuning::{REUSES_MEMORY, SPARE_RESULT_BYTES};
 /// ```
 #[derive(Clone, Default, PartialEq)]
 pub struct Members {
-    entries: Vec<Entry>,
+    entries: Vec<Listed>,
     bytes: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Entry {
+struct Listed {
     score: f64,
     /// Where the member ends in `bytes`, and the next one starts.
     end: usize,
@@ -29,7 +29,7 @@ struct Entry {
 
 std::thread_local! {
     /// The emptied buffers of the last list that this thread dropped. Allocating them costs a short read as much as the rest.
-    static SPARE: Cell<(Vec<Entry>, Vec<u8>)> = const { Cell::new((Vec::new(), Vec::new())) };
+    static SPARE: Cell<(Vec<Listed>, Vec<u8>)> = const { Cell::new((Vec::new(), Vec::new())) };
 }
 
 pub(crate) fn release_spare() {
@@ -39,7 +39,7 @@ pub(crate) fn release_spare() {
 impl Drop for Members {
     #[inline]
     fn drop(&mut self) {
-        let bytes = self.entries.capacity() * size_of::<Entry>() + self.bytes.capacity();
+        let bytes = self.entries.capacity() * size_of::<Listed>() + self.bytes.capacity();
         if REUSES_MEMORY && (1..=SPARE_RESULT_BYTES).contains(&bytes) {
             self.entries.clear();
             self.bytes.clear();
@@ -65,7 +65,7 @@ impl Members {
     #[inline]
     pub fn push(&mut self, member: &[u8], score: f64) {
         self.bytes.extend_from_slice(member);
-        self.entries.push(Entry { score, end: self.bytes.len() });
+        self.entries.push(Listed { score, end: self.bytes.len() });
     }
 
     /// Appends the `count` members that `entry` gives.
@@ -73,7 +73,7 @@ impl Members {
     pub(crate) fn push_members<'a>(&mut self, count: usize, entry: impl Fn(usize) -> (&'a Member, f64)) {
         // Making room first lets the loop keep its place in registers.
         let (first, mut end) = (self.entries.len(), self.bytes.len());
-        self.entries.resize(first + count, Entry { score: 0.0, end });
+        self.entries.resize(first + count, Listed { score: 0.0, end });
         self.bytes.resize(end + count * size_of::<Member>(), 0);
         for (index, slot) in self.entries[first..].iter_mut().enumerate() {
             let (member, score) = entry(index);
@@ -85,7 +85,7 @@ impl Members {
                 }
             }
             end += member.len();
-            *slot = Entry { score, end };
+            *slot = Listed { score, end };
         }
         self.bytes.truncate(end);
     }
@@ -95,7 +95,7 @@ impl Members {
     pub(crate) fn push_run(&mut self, bytes: &[u8], ends_and_scores: impl Iterator<Item = (usize, f64)>) {
         let base = self.bytes.len();
         self.bytes.extend_from_slice(bytes);
-        self.entries.extend(ends_and_scores.map(|(end, score)| Entry { score, end: base + end }));
+        self.entries.extend(ends_and_scores.map(|(end, score)| Listed { score, end: base + end }));
     }
 
     /// Appends the members that lie at some places of `bytes`.
@@ -111,7 +111,7 @@ impl Members {
                 }
                 None => self.bytes.extend_from_slice(&bytes[place]),
             }
-            self.entries.push(Entry { score, end });
+            self.entries.push(Listed { score, end });
         }
     }
 
@@ -208,7 +208,7 @@ impl fmt::Debug for Members {
 /// The iterator of [`Members`].
 #[derive(Clone)]
 pub struct MembersIter<'a> {
-    entries: std::slice::Iter<'a, Entry>,
+    entries: std::slice::Iter<'a, Listed>,
     bytes: &'a [u8],
     start: usize,
 }

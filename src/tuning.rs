@@ -17,8 +17,8 @@ pub const SHARD_BITS: u8 = sized(6, 1) as u8;
 pub const LEVEL_BITS: u8 = sized(8, 2) as u8;
 /// A bucket splits beyond this many records, which is 64 at most,
 pub const BUCKET_RECORDS: usize = sized(64, 4);
-/// or beyond this many bytes of keys.
-pub const BUCKET_KEY_BYTES: usize = sized(1536, 192);
+/// or beyond this many bytes of names.
+pub const BUCKET_NAME_BYTES: usize = sized(1536, 192);
 /// A bucket that is copied to make room gets one spare slot for this many records,
 pub const SPARE_SHARE_GROWING: usize = sized(10, 2);
 /// or for this many if it has also lost some.
@@ -29,17 +29,17 @@ pub const FRUGAL_FROM_DEPTH: u8 = 13;
 pub const LOOKUP_PREFETCH_BYTES: usize = 1152;
 /// Shallower tables stay in cache, where prefetching only costs.
 pub const PREFETCH_FROM_DEPTH: u8 = 8;
-/// Longer keys live outside their bucket.
+/// Longer names live outside their bucket.
 pub const BUCKET_INLINE_LEN: usize = 64;
 
 /// How much of a packed set is fetched before its size is known.
 pub const TYPICAL_PACKED_BYTES: usize = 256;
 
-/// Keys in a node of the order tree. A multiple of `NODE_GROUP`.
-pub const NODE_KEYS: usize = sized(48, 6);
+/// Entries in a node of the order tree. A multiple of `NODE_GROUP`.
+pub const NODE_ENTRIES: usize = sized(48, 6);
 /// A node is searched in two steps: for the group, then within it.
 pub const NODE_GROUP: usize = sized(8, 2);
-/// A full node passes keys to one this many places away rather than split.
+/// A full node passes entries to one this many places away rather than split.
 pub const SHARING_DISTANCE: usize = 5;
 /// Smaller sets stay in cache, where prefetching only costs.
 pub const PREFETCH_FROM_LEN: usize = sized(16_384, 16);

@@ -19,7 +19,7 @@ use crate::set::{NewState, State};
 use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::statistic::AtomicIsize;
 use crate::sync::{AtomicPtr, AtomicU64, fence};
-use crate::table::{Installation, KnownEdit, Patch, Spot, Table, Walked};
+use crate::table::{Installation, KnownEdit, Lookup, Patch, Table, Walked};
 use crate::tuning::SHARD_BITS;
 
 /// All keys between two FLUSHALLs.
@@ -79,7 +79,7 @@ struct KeyEdit {
 }
 
 impl KnownEdit for KeyEdit {
-    fn key(&self) -> &Member {
+    fn name(&self) -> &Member {
         &self.key
     }
 
@@ -155,7 +155,7 @@ impl Shard {
             records.slots().for_each(|slot| cell(slot).prefetch_state());
             for slot in records.slots() {
                 let position = records.position(slot, self.table.positions());
-                visit(Place { position, shard: self, key: records.key(slot) }, cell(slot));
+                visit(Place { position, shard: self, key: records.name(slot) }, cell(slot));
             }
         })
     }
@@ -212,7 +212,7 @@ impl Drop for Shard {
 
 impl<'g> Place<'g> {
     #[inline]
-    fn look_up(self) -> Spot<'g> {
+    fn look_up(self) -> Lookup<'g> {
         self.shard.table.find(self.position, self.key)
     }
 

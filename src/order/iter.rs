@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::slice;
 
 use super::Tree;
+use super::entries::Entries;
 use super::entry::SortKey;
-use super::keys::Keys;
 use crate::Member;
 
 /// Neighbouring entries of one leaf.
@@ -23,7 +23,7 @@ pub struct Iter<'a> {
 }
 
 #[inline]
-fn part_of(leaf: &Keys, range: Range<usize>) -> Stretch<'_> {
+fn part_of(leaf: &Entries, range: Range<usize>) -> Stretch<'_> {
     (&leaf.members()[range.clone()], &leaf.scores()[range])
 }
 
@@ -51,10 +51,10 @@ impl Tree {
     }
 }
 
-impl<'a> Iter<'a> {
+impl Tree {
     #[inline]
-    pub(super) fn new(tree: &'a Tree, ranks: Range<usize>) -> Self {
-        Iter { tree, front: [].iter().zip(&[]), ranks, back: [].iter().zip(&[]) }
+    pub fn iter(&self, ranks: Range<usize>) -> Iter<'_> {
+        Iter { tree: self, front: [].iter().zip(&[]), ranks, back: [].iter().zip(&[]) }
     }
 }
 

@@ -3,24 +3,22 @@
 //! Nodes are shared copy-on-write, so cloning a tree takes an O(1) snapshot,
 //! and a tree that nobody shares is changed in place.
 
+mod entries;
 mod entry;
 mod iter;
-mod keys;
 mod node;
-
-use std::ops::{ControlFlow, Range};
 
 use arrayvec::ArrayVec;
 use triomphe::Arc;
 
-pub use entry::{Change, Cut, Entry, Side, SortKey};
+use entries::Entries;
+pub use entry::{Change, Cut, Entry, Side};
 pub use iter::Iter;
-use keys::Keys;
 use node::{Branch, Node, make_mut};
 
 use crate::Member;
 use crate::sync::prefetch;
-use crate::tuning::{NODE_KEYS, ORDER_BATCH, PREFETCH_FROM_LEN};
+use crate::tuning::{NODE_ENTRIES, ORDER_BATCH, PREFETCH_FROM_LEN};
 
 #[derive(Clone)]
 pub struct Tree {
@@ -28,9 +26,9 @@ pub struct Tree {
     len: usize,
 }
 
-/// The sizes of the fewest, and most even, nodes that hold `len` keys with a little room to spare.
+/// The sizes of the fewest, and most even, nodes that hold `len` entries with a little room to spare.
 fn even_sizes(len: usize) -> impl Iterator<Item = usize> {
-    let nodes = len.div_ceil(NODE_KEYS - NODE_KEYS / 16).max(1);
+    let nodes = len.div_ceil(NODE_ENTRIES - NODE_ENTRIES / 16).max(1);
     (0..nodes).map(move |index| len / nodes + usize::from(index < len % nodes))
 }
 
@@ -49,7 +47,7 @@ fn in_batches<'a>(changes: impl Iterator<Item = &'a Change>, mut handle: impl Fn
 /// Makes `node` the root of a tree, whose leftmost bounds must admit any entry.
 fn open_lower_bound(mut node: &mut Node) {
     while let Some(branch) = &mut node.branch {
-        node.keys.replace(0, Entry { score: f64::NEG_INFINITY, member: Member::EMPTY });
+        node.entries.replace(0, Entry { score: f64::NEG_INFINITY, member: Member::EMPTY });
         let first = &mut branch.children[0];
         if first.branch.is_none() {
             break;
@@ -63,9 +61,9 @@ impl Tree {
     pub fn from_sorted(mut entries: impl ExactSizeIterator<Item = Entry>) -> Self {
         let len = entries.len();
         let leaf = |size| {
-            let mut keys = Keys::new();
-            entries.by_ref().take(size).for_each(|entry| keys.push(entry));
-            Arc::new(Node::new(keys, None))
+            let mut leaf = Entries::new();
+            entries.by_ref().take(size).for_each(|entry| leaf.push(entry));
+            Arc::new(Node::new(leaf, None))
         };
         let mut level: Vec<_> = even_sizes(len).map(leaf).collect();
         while level.len() > 1 {
@@ -88,17 +86,17 @@ impl Tree {
     pub fn count_before(&self, cut: Cut<'_>) -> usize {
         let (mut node, mut before) = (&*self.root, 0);
         while let Some(branch) = &node.branch {
-            let index = Node::child_index(&node.keys, cut);
+            let index = Node::child_index(&node.entries, cut);
             node = &branch.children[index];
             node.prefetch();
             before += branch.counts[..index].iter().sum::<u32>();
         }
-        before as usize + node.keys.count_before(cut)
+        before as usize + node.entries.count_before(cut)
     }
 
     /// The leaf that holds the entry of `rank`, and its index there.
     #[inline]
-    fn locate(&self, mut rank: usize) -> (&Keys, usize) {
+    fn locate(&self, mut rank: usize) -> (&Entries, usize) {
         let (mut node, mut len) = (&*self.root, self.len);
         while let Some(branch) = &node.branch {
             let count = |index: usize| branch.counts[index] as usize;
@@ -119,18 +117,13 @@ impl Tree {
             }
             (node, len) = (&branch.children[index], count(index));
         }
-        (&node.keys, rank)
+        (&node.entries, rank)
     }
 
     #[inline]
     pub fn get(&self, rank: usize) -> (&Member, f64) {
         let (leaf, index) = self.locate(rank);
         (&leaf.members()[index], leaf.scores()[index].score())
-    }
-
-    #[inline]
-    pub fn iter(&self, ranks: Range<usize>) -> Iter<'_> {
-        Iter::new(self, ranks)
     }
 
     /// Applies `changes` in order.
@@ -176,14 +169,14 @@ impl Tree {
         while paths.first().is_some_and(|(_, node)| node.branch.is_some()) {
             for (cut, node) in &mut paths {
                 let branch = node.branch.as_ref().expect("all leaves are at one depth");
-                let index = Node::child_index(&node.keys, *cut);
+                let index = Node::child_index(&node.entries, *cut);
                 prefetch(&branch.counts[index]);
                 *node = &branch.children[index];
                 node.prefetch();
             }
         }
         for (cut, leaf) in paths {
-            leaf.keys.prefetch_members_from(leaf.keys.count_below(cut.score));
+            leaf.entries.prefetch_members_from(leaf.entries.count_below(cut.score));
         }
     }
 
@@ -191,7 +184,7 @@ impl Tree {
     fn are_neighbours(&self, paths: &[(Cut<'_>, &Node)]) -> bool {
         let [(first, _), .., (last, _)] = paths else { return true };
         paths.is_sorted_by_key(|(cut, _)| (cut.score, cut.member))
-            && self.count_before(*last) - self.count_before(*first) <= NODE_KEYS
+            && self.count_before(*last) - self.count_before(*first) <= NODE_ENTRIES
     }
 
     #[inline]
@@ -214,21 +207,6 @@ impl Tree {
         member
     }
 
-    /// Visits the leaves that a tree cloned from this one, or this one's source, has since changed.
-    pub fn visit_superseded<B>(
-        &self,
-        mut visit: impl FnMut(&[Member], &[SortKey]) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
-        fn descend<B>(node: &Node, visit: &mut impl FnMut(&[Member], &[SortKey]) -> ControlFlow<B>) -> ControlFlow<B> {
-            match &node.branch {
-                _ if !node.is_superseded() => ControlFlow::Continue(()),
-                Some(branch) => branch.children.iter().try_for_each(|child| descend(child, visit)),
-                None => visit(node.keys.members(), node.keys.scores()),
-            }
-        }
-        descend(&self.root, &mut visit)
-    }
-
     /// The bytes of all nodes and of the members that they point to.
     pub fn memory_usage(&self) -> usize {
         const ARC_HEADER: usize = size_of::<usize>();
@@ -236,7 +214,7 @@ impl Tree {
             let below: usize = match &node.branch {
                 Some(branch) => size_of::<Branch>() + branch.children.iter().map(|child| usage(child)).sum::<usize>(),
                 None => {
-                    let shared = node.keys.members().iter().filter(|member| !member.is_inline());
+                    let shared = node.entries.members().iter().filter(|member| !member.is_inline());
                     shared.map(|member| 2 * ARC_HEADER + member.len()).sum()
                 }
             };

@@ -16,7 +16,7 @@ pub enum Layout {
     Ziplist,
 }
 
-enum Entry<'a> {
+enum Element<'a> {
     Text(&'a [u8]),
     Integer(i64),
 }
@@ -28,7 +28,7 @@ pub fn decode(layout: Layout, bytes: &[u8]) -> Option<Members> {
         return None;
     }
     if let Layout::Ziplist = layout {
-        let _offset_of_last_entry = rest.take(4)?;
+        let _offset_of_last_element = rest.take(4)?;
     }
     let count = u16::from_le_bytes(rest.array()?);
 
@@ -37,13 +37,13 @@ pub fn decode(layout: Layout, bytes: &[u8]) -> Option<Members> {
     let mut members = Members::with_capacity(pairs, bytes.len());
     let mut digits = itoa::Buffer::new();
     while !rest.0.is_empty() {
-        let member = match rest.entry(layout)? {
-            Entry::Text(text) => text,
-            Entry::Integer(number) => digits.format(number).as_bytes(),
+        let member = match rest.element(layout)? {
+            Element::Text(text) => text,
+            Element::Integer(number) => digits.format(number).as_bytes(),
         };
-        let score = match rest.entry(layout)? {
-            Entry::Text(text) => parse_score(text)?,
-            Entry::Integer(number) => number as f64,
+        let score = match rest.element(layout)? {
+            Element::Text(text) => parse_score(text)?,
+            Element::Integer(number) => number as f64,
         };
         members.push(member, score);
     }
@@ -58,22 +58,22 @@ pub fn parse_score(text: &[u8]) -> Option<f64> {
 struct Bytes<'a>(&'a [u8]);
 
 impl<'a> Bytes<'a> {
-    fn entry(&mut self, layout: Layout) -> Option<Entry<'a>> {
+    fn element(&mut self, layout: Layout) -> Option<Element<'a>> {
         match layout {
-            Layout::Listpack => self.listpack_entry(),
-            Layout::Ziplist => self.ziplist_entry(),
+            Layout::Listpack => self.listpack_element(),
+            Layout::Ziplist => self.ziplist_element(),
         }
     }
 
-    fn listpack_entry(&mut self) -> Option<Entry<'a>> {
+    fn listpack_element(&mut self) -> Option<Element<'a>> {
         let before = self.0.len();
         let first = self.byte()?;
         let entry = match first {
-            0x00..=0x7F => Entry::Integer(first.into()),
+            0x00..=0x7F => Element::Integer(first.into()),
             0x80..=0xBF => self.text((first & 0x3F).into())?,
             0xC0..=0xDF => {
                 // Thirteen bits, of which the shifts extend the sign.
-                Entry::Integer((i16::from_be_bytes([first, self.byte()?]) << 3 >> 3).into())
+                Element::Integer((i16::from_be_bytes([first, self.byte()?]) << 3 >> 3).into())
             }
             0xE0..=0xEF => {
                 let len = u16::from_be_bytes([first & 0x0F, self.byte()?]);
@@ -101,8 +101,8 @@ impl<'a> Bytes<'a> {
         Some(())
     }
 
-    fn ziplist_entry(&mut self) -> Option<Entry<'a>> {
-        let _length_of_previous_entry = match self.byte()? {
+    fn ziplist_element(&mut self) -> Option<Element<'a>> {
+        let _length_of_previous_element = match self.byte()? {
             0x00..=0xFD => self.take(0)?,
             0xFE => self.take(4)?,
             END => return None,
@@ -122,21 +122,21 @@ impl<'a> Bytes<'a> {
             0xD0 => self.integer(4),
             0xE0 => self.integer(8),
             0xF0 => self.integer(3),
-            0xF1..=0xFD => Some(Entry::Integer((first - 0xF1).into())),
+            0xF1..=0xFD => Some(Element::Integer((first - 0xF1).into())),
             0xFE => self.integer(1),
             _ => None,
         }
     }
 
-    fn text(&mut self, len: u32) -> Option<Entry<'a>> {
-        self.take(len as usize).map(Entry::Text)
+    fn text(&mut self, len: u32) -> Option<Element<'a>> {
+        self.take(len as usize).map(Element::Text)
     }
 
     /// A signed little-endian integer of `width` bytes.
-    fn integer(&mut self, width: usize) -> Option<Entry<'a>> {
+    fn integer(&mut self, width: usize) -> Option<Element<'a>> {
         let mut bytes = [0; 8];
         bytes[8 - width..].copy_from_slice(self.take(width)?);
-        Some(Entry::Integer(i64::from_le_bytes(bytes) >> (64 - 8 * width)))
+        Some(Element::Integer(i64::from_le_bytes(bytes) >> (64 - 8 * width)))
     }
 
     fn take(&mut self, len: usize) -> Option<&'a [u8]> {

@@ -19,7 +19,7 @@ use crate::order::{Change, Tree};
 use crate::reclaim::{Block, Guard};
 use crate::sync::Ordering::{Acquire, Release};
 use crate::sync::{AtomicPtr, Mutex, spin_loop};
-use crate::table::{Installation, KnownEdit, Patch, Replaced, Spot, Table};
+use crate::table::{Installation, KnownEdit, Lookup, Patch, Replaced, Table};
 use crate::tuning::{ORDER_BATCH, PATIENCE};
 
 pub type Changes = SmallVec<[Change; 1]>;
@@ -43,7 +43,7 @@ pub struct Commit {
 
 impl KnownEdit for Change {
     #[inline]
-    fn key(&self) -> &Member {
+    fn name(&self) -> &Member {
         &self.member
     }
 
@@ -88,7 +88,7 @@ impl Commit {
         meta: Meta,
         len: usize,
         changes: &mut Changes,
-        spot: Option<Spot<'a>>,
+        spot: Option<Lookup<'a>>,
     ) -> (Block<Commit>, Patch<'a>) {
         let patch = spot.map_or_else(|| self.table().patch(changes), |spot| Patch::one(spot, &changes[0]));
         let (installation, patch) = Installation::prepare(patch, || self.table().plan(changes));

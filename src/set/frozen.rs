@@ -2,24 +2,19 @@
 //!
 //! Of an indexed set only the tree is kept, so finding a member by name takes
 //! a detour. The live table suggests a score, which the tree confirms unless
-//! the member has changed since. A member that has changed sits in a leaf that
-//! the live tree has replaced, so only those leaves are searched. Once such
-//! searches have cost as much as an index would, the copy builds one.
+//! the member has changed since. If it has, the copy builds an index.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashTable;
 
 use super::packed::{PackedIter, PackedView};
 use super::view::Form;
-use super::{Backlog, Encoding, Ordered, Packed, Standing, View};
-use crate::Member;
+use super::{Encoding, Ordered, Packed, Standing, View};
 use crate::clock::Millis;
 use crate::order::{self, Cut, Tree};
 use crate::position::Positions;
-use crate::sync::Ordering::Relaxed;
-use crate::sync::statistic::AtomicUsize;
 
 #[derive(Clone)]
 pub struct Frozen {
@@ -39,8 +34,6 @@ struct FrozenTree {
     tree: Tree,
     /// The id and version of the live set that this was taken from.
     source: Option<(usize, u64)>,
-    /// Entries that lookups have searched one by one.
-    searched: AtomicUsize,
     /// Ranks by member.
     index: OnceLock<(Positions, HashTable<u32>)>,
 }
@@ -49,8 +42,6 @@ struct FrozenTree {
 #[derive(Default)]
 pub enum LiveHint {
     Score(Option<f64>),
-    /// If the copy has the member, it is in a superseded leaf.
-    Changed,
     #[default]
     Unknown,
 }
@@ -65,7 +56,7 @@ impl Frozen {
     }
 
     pub(super) fn of_tree(tree: Tree, deadline: Millis, source: Option<(usize, u64)>) -> Self {
-        let frozen = FrozenTree { tree, source, searched: AtomicUsize::new(0), index: OnceLock::new() };
+        let frozen = FrozenTree { tree, source, index: OnceLock::new() };
         Frozen { len: frozen.tree.len(), body: Body::Tree(Arc::new(frozen)), deadline }
     }
 
@@ -123,8 +114,7 @@ impl Frozen {
         if head.meta.version == version || score.is_some_and(|score| frozen.holds(member, score)) {
             return LiveHint::Score(score);
         }
-        // The change marks its leaf only on reaching the live tree.
-        live.ordered(Backlog::None, |_| LiveHint::Changed)
+        LiveHint::Unknown
     }
 
     pub fn score(&self, member: &[u8], hint: impl FnOnce() -> LiveHint) -> Option<f64> {
@@ -135,13 +125,9 @@ impl Frozen {
         if frozen.index.get().is_some() {
             return frozen.look_up(member);
         }
-        const SEARCHES_PER_INDEX: usize = 8;
         match hint() {
             LiveHint::Score(score) => score,
-            LiveHint::Changed if frozen.searched.load(Relaxed) / SEARCHES_PER_INDEX < frozen.tree.len() => {
-                frozen.search_superseded(member)
-            }
-            _ => frozen.look_up(member),
+            LiveHint::Unknown => frozen.look_up(member),
         }
     }
 
@@ -154,18 +140,6 @@ impl FrozenTree {
     fn holds(&self, member: &[u8], score: f64) -> bool {
         let rank = self.tree.count_before(Cut::before(score, member));
         rank < self.tree.len() && matches!(self.tree.get(rank), (found, at) if at == score && **found == *member)
-    }
-
-    fn search_superseded(&self, member: &[u8]) -> Option<f64> {
-        let compare = Member::comparer(member);
-        let mut searched = 0;
-        let found = self.tree.visit_superseded(|members, scores| {
-            searched += members.len();
-            let index = members.iter().position(|other| compare(other).is_eq());
-            index.map_or(ControlFlow::Continue(()), |index| ControlFlow::Break(scores[index].score()))
-        });
-        self.searched.fetch_add(searched, Relaxed);
-        found.break_value()
     }
 
     fn look_up(&self, member: &[u8]) -> Option<f64> {

@@ -35,18 +35,18 @@ impl Filter {
     fn append_matches(&self, run: &Run<'_>, page: &mut Members) {
         let mut left = run.slots;
         while let Some(first) = left.clone().next()
-            && let Some(found) = self.required.find(&run.keys[run.start(first)..])
+            && let Some(found) = self.required.find(&run.names[run.start(first)..])
         {
             if found > 0 {
                 left = left.starting_at(run.slot_at(run.start(first) + found));
             }
             // Where one matches, the next often does too.
             for slot in left.by_ref() {
-                let key = &run.keys[run.start(slot)..run.start(slot + 1)];
-                if !self.pattern.matches(key) {
+                let name = &run.names[run.start(slot)..run.start(slot + 1)];
+                if !self.pattern.matches(name) {
                     break;
                 }
-                page.push(key, run.score(slot));
+                page.push(name, run.score(slot));
             }
         }
     }
@@ -87,7 +87,7 @@ impl ScanStep<'_> {
     fn append(&self, records: Records<'_>, expected: usize, page: &mut Members) {
         match (records.run(), self.filter) {
             (Some(run), None) => {
-                page.reserve_with(|| (expected, expected * (run.mean_key_len() + 2)));
+                page.reserve_with(|| (expected, expected * (run.mean_name_len() + 2)));
                 run.append_to(page);
             }
             (Some(run), Some(filter)) => filter.append_matches(&run, page),

@@ -14,7 +14,7 @@ use super::{Backlog, Commit, Encoding, Frozen, Ordered, Packed, Staged};
 use crate::Member;
 use crate::clock::Millis;
 use crate::order::{Change, Cut, Side};
-use crate::table::Spot;
+use crate::table::Lookup;
 use crate::tuning::PREFETCH_FROM_LEN;
 
 /// A set at one instant. A missing key is an empty set.
@@ -34,7 +34,7 @@ pub(super) enum Form<'a> {
 #[derive(Clone, Copy)]
 pub struct Found<'a> {
     pub score: Option<f64>,
-    spot: Option<Spot<'a>>,
+    spot: Option<Lookup<'a>>,
 }
 
 impl Found<'_> {
@@ -290,7 +290,7 @@ impl Standing {
 pub struct Write<'a> {
     pub(super) changes: Changes,
     /// Where the member was looked up, if the whole write is one change.
-    pub(super) spot: Option<Spot<'a>>,
+    pub(super) spot: Option<Lookup<'a>>,
     growth: isize,
     pub effect: Option<Effect>,
 }

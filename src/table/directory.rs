@@ -1,8 +1,8 @@
 //! The trie above the buckets.
 //!
-//! A node is an array of slots indexed by up to `LEVEL_BITS` position bits,
+//! A node is an array of links indexed by up to `LEVEL_BITS` position bits,
 //! just as wide as its smallest child needs. A wider child fills several
-//! neighbouring slots. A node's shape never changes: a slot only ever gets
+//! neighbouring links. A node's shape never changes: a link only ever turns to
 //! another child of the same span, and anything else builds a new node.
 #![allow(unsafe_code)]
 
@@ -17,7 +17,8 @@ use crate::sync::AtomicPtr;
 use crate::sync::Ordering::Acquire;
 use crate::tuning::LEVEL_BITS;
 
-pub type Slot = AtomicPtr<()>;
+/// A [`Link`] where readers find it: in a node, or at the root.
+pub type AtomicLink = AtomicPtr<()>;
 
 const FANOUT: usize = 1 << LEVEL_BITS;
 
@@ -27,14 +28,14 @@ pub struct Link(pub *mut ());
 
 pub enum Child<'a> {
     Bucket(Bucket<'a>),
-    Node(&'a [Slot]),
+    Node(&'a [AtomicLink]),
 }
 
 impl Link {
     #[inline]
-    pub fn load(slot: &Slot) -> Link {
+    pub fn load(link: &AtomicLink) -> Link {
         // Acquire pairs with `Plan::install`, which publishes the child's contents.
-        Link(slot.load(Acquire))
+        Link(link.load(Acquire))
     }
 
     /// Zero for a bucket.
@@ -56,7 +57,7 @@ impl Link {
         }
     }
 
-    /// Frees the target alone: neither its children nor its long keys.
+    /// Frees the target alone: neither its children nor its long names.
     ///
     /// # Safety
     /// Nobody uses the target afterwards.
@@ -65,10 +66,10 @@ impl Link {
         unsafe {
             match self.follow() {
                 Child::Bucket(bucket) => bucket.free(),
-                Child::Node(slots) => {
+                Child::Node(links) => {
                     blocks::free(
                         NonNull::new_unchecked(self.0.byte_sub(self.width_bits().into()).cast()),
-                        size_of_val(slots),
+                        size_of_val(links),
                     );
                 }
             }
@@ -80,23 +81,23 @@ impl Child<'_> {
     pub fn size(&self) -> usize {
         match self {
             Child::Bucket(bucket) => bucket.size(),
-            Child::Node(slots) => size_of_val(*slots),
+            Child::Node(links) => size_of_val(*links),
         }
     }
 }
 
-/// Which of the `width` slots of the node over `node` a `child` fills.
+/// Which of the `width` links of the node over `node` a `child` fills.
 #[inline]
-pub fn slots_of(child: Span, node: Span, width: usize) -> Range<usize> {
+pub fn links_of(child: Span, node: Span, width: usize) -> Range<usize> {
     let bits = width.ilog2() as u8;
     let first = child.first.bits(node.depth, bits);
     first..first + (width >> (child.depth - node.depth))
 }
 
 /// The distinct children of a node that is not being changed.
-pub fn children(slots: &[Slot]) -> impl Iterator<Item = Link> {
+pub fn children(links: &[AtomicLink]) -> impl Iterator<Item = Link> {
     let mut previous = None;
-    slots.iter().map(Link::load).filter(move |&link| previous.replace(link) != Some(link))
+    links.iter().map(Link::load).filter(move |&link| previous.replace(link) != Some(link))
 }
 
 /// A node under construction, at full width.
@@ -111,10 +112,10 @@ impl Grid {
         Grid { span, links: [Link(std::ptr::null_mut()); FANOUT] }
     }
 
-    pub fn copy_of(span: Span, slots: &[Slot]) -> Self {
+    pub fn copy_of(span: Span, links: &[AtomicLink]) -> Self {
         let mut grid = Grid::blank(span);
-        for (links, slot) in grid.links.chunks_mut(FANOUT / slots.len()).zip(slots) {
-            links.fill(Link::load(slot));
+        for (copies, link) in grid.links.chunks_mut(FANOUT / links.len()).zip(links) {
+            copies.fill(Link::load(link));
         }
         grid
     }
@@ -124,7 +125,7 @@ impl Grid {
     }
 
     pub fn set(&mut self, child: Span, link: Link) {
-        self.links[slots_of(child, self.span, FANOUT)].fill(link);
+        self.links[links_of(child, self.span, FANOUT)].fill(link);
     }
 
     /// The narrowest node that tells the children apart, or `Err` with the only child.
@@ -135,11 +136,11 @@ impl Grid {
         if width == 1 {
             return Err(self.links[0]);
         }
-        // SAFETY: the block has room for the `width` slots written.
+        // SAFETY: the block has room for the `width` links written.
         unsafe {
-            let node = blocks::allocate(width * size_of::<Slot>()).cast::<Slot>().as_ptr();
+            let node = blocks::allocate(width * size_of::<AtomicLink>()).cast::<AtomicLink>().as_ptr();
             for index in 0..width {
-                node.add(index).write(Slot::new(self.links[index * stride].0));
+                node.add(index).write(AtomicLink::new(self.links[index * stride].0));
             }
             Ok(Link(node.byte_add(width.ilog2() as usize).cast()))
         }

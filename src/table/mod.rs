@@ -1,4 +1,5 @@
-//! A hash table from bytes to a `u64`, in position order, that readers use without waiting.
+//! A hash table from names to a `u64`, in position order, that readers use without waiting.
+//! A name is any bytes: a member of a set, or a key of the keyspace.
 //!
 //! A write is a [`Patch`] of buckets in place if there is room, and otherwise a
 //! [`Plan`] that replaces them. The table does not order its writers. Its owner
@@ -11,18 +12,22 @@
 
 mod bucket;
 mod directory;
+mod edit;
+mod installation;
 mod patch;
 mod plan;
 mod planner;
 mod walk;
 
-pub use bucket::{Bucket, Records, Run, Spot};
-pub use patch::{KnownEdit, Patch};
-pub use plan::{Installation, Plan, Replaced};
+pub use bucket::{Bucket, Lookup, Records, Run};
+pub use edit::KnownEdit;
+pub use installation::Installation;
+pub use patch::Patch;
+pub use plan::{Plan, Replaced};
 pub use walk::Walked;
 
 use bucket::{Record, SEARCHED_BYTES};
-use directory::{Child, Link, Slot};
+use directory::{AtomicLink, Child, Link};
 use planner::{Edit, Planner};
 
 use arrayvec::ArrayVec;
@@ -35,13 +40,13 @@ use crate::sync::prefetch_bytes;
 use crate::tuning::{LEVEL_BITS, LOOKUP_PREFETCH_BYTES, PREFETCH_FROM_DEPTH};
 
 pub struct Table {
-    root: Slot,
+    root: AtomicLink,
     span: Span,
     positions: Positions,
 }
 
 impl Table {
-    /// Builds a table over `span` from `len` distinct keys that are sorted by position.
+    /// Builds a table over `span` from `len` distinct names that are sorted by position.
     pub fn new<'a>(
         span: Span,
         positions: &Positions,
@@ -49,12 +54,12 @@ impl Table {
         sorted: impl Iterator<Item = (Position, &'a Member, u64)>,
     ) -> Self {
         let mut records = Vec::with_capacity(len);
-        sorted.for_each(|(position, key, value)| records.push(Record::new(position, key, value)));
+        sorted.for_each(|(position, name, value)| records.push(Record::new(position, name, value)));
         let mut plan = Plan::default();
         let root = Planner::new(&mut plan, positions, &mut drop).subtree(span, &records);
         // The table owns what was built.
         plan.fresh.0.clear();
-        Table { root: Slot::new(root.0), span, positions: positions.clone() }
+        Table { root: AtomicLink::new(root.0), span, positions: positions.clone() }
     }
 
     #[inline]
@@ -68,17 +73,17 @@ impl Table {
         unsafe { link.follow() }
     }
 
-    /// The bucket that covers `position`, unread, and the depth of the slot that led to it.
+    /// The bucket that covers `position`, unread, and the depth of the link that led to it.
     #[inline]
     fn descend(&self, position: Position) -> (Link, Bucket<'_>, u8) {
         let mut link = Link::load(&self.root);
-        let (mut level_depth, mut slot_depth) = (self.span.depth, self.span.depth);
+        let (mut level_depth, mut link_depth) = (self.span.depth, self.span.depth);
         loop {
             match self.follow(link) {
-                Child::Bucket(bucket) => return (link, bucket, slot_depth),
-                Child::Node(slots) => {
-                    slot_depth = level_depth + link.width_bits();
-                    link = Link::load(&slots[position.bits(level_depth, link.width_bits())]);
+                Child::Bucket(bucket) => return (link, bucket, link_depth),
+                Child::Node(links) => {
+                    link_depth = level_depth + link.width_bits();
+                    link = Link::load(&links[position.bits(level_depth, link.width_bits())]);
                     level_depth += LEVEL_BITS;
                 }
             }
@@ -88,36 +93,36 @@ impl Table {
     /// The bucket that covers `position`, on its way into cache.
     #[inline]
     pub fn bucket(&self, position: Position) -> Bucket<'_> {
-        let (link, bucket, slot_depth) = self.descend(position);
-        if slot_depth >= PREFETCH_FROM_DEPTH {
+        let (link, bucket, link_depth) = self.descend(position);
+        if link_depth >= PREFETCH_FROM_DEPTH {
             prefetch_bytes(link.0, LOOKUP_PREFETCH_BYTES);
         }
         bucket
     }
 
     #[inline(always)]
-    pub fn find(&self, position: Position, key: &[u8]) -> Spot<'_> {
-        self.bucket(position).find(position, key)
+    pub fn find(&self, position: Position, name: &[u8]) -> Lookup<'_> {
+        self.bucket(position).find(position, name)
     }
 
-    /// Looks up many keys, a batch at a time and in stages, so that their cache misses overlap.
+    /// Looks up many names, a batch at a time and in stages, so that their cache misses overlap.
     #[inline]
-    pub fn find_each<'k>(&self, mut keys: impl Iterator<Item = &'k [u8]>, mut found: impl FnMut(Option<u64>)) {
+    pub fn find_each<'k>(&self, mut names: impl Iterator<Item = &'k [u8]>, mut found: impl FnMut(Option<u64>)) {
         const BATCH: usize = 32;
         loop {
             let mut batch = ArrayVec::<_, BATCH>::new();
-            for key in keys.by_ref().take(BATCH) {
-                let position = self.positions.of(key);
+            for name in names.by_ref().take(BATCH) {
+                let position = self.positions.of(name);
                 let (link, bucket, _) = self.descend(position);
                 prefetch_bytes(link.0, SEARCHED_BYTES);
-                batch.push((key, position, bucket));
+                batch.push((name, position, bucket));
             }
             let mut candidates = ArrayVec::<_, BATCH>::new();
             for &(_, position, bucket) in &batch {
                 candidates.push(bucket.records().candidates(position).prefetched());
             }
-            for (&(key, ..), candidates) in batch.iter().zip(&candidates) {
-                found(candidates.slot_of(key).map(|slot| candidates.value(slot)));
+            for (&(name, ..), candidates) in batch.iter().zip(&candidates) {
+                found(candidates.slot_of(name).map(|slot| candidates.value(slot)));
             }
             if !batch.is_full() {
                 return;
@@ -125,13 +130,13 @@ impl Table {
         }
     }
 
-    /// Prepares `edits` of distinct keys, against the table as it is now. It replaces the bucket of each.
+    /// Prepares `edits` of distinct names, against the table as it is now. It replaces the bucket of each.
     pub fn plan<E: KnownEdit>(&self, edits: &[E]) -> Block<Plan> {
         const EDITS_AHEAD: usize = 4;
         const WHOLE_BUCKET: usize = 1536;
         let mut placed = SmallVec::<[_; 1]>::with_capacity(edits.len());
         for edit in edits {
-            placed.push(Edit { position: self.positions.of(edit.key()), key: edit.key(), value: edit.value() });
+            placed.push(Edit { position: self.positions.of(edit.name()), name: edit.name(), value: edit.value() });
         }
         let edits = &mut placed[..];
         edits.sort_unstable_by_key(|edit| edit.position);
@@ -147,13 +152,13 @@ impl Table {
 
     /// Visits every bucket and node, children first.
     fn visit(&self, link: Link, visitor: &mut impl FnMut(Link, Child<'_>)) {
-        if let Child::Node(slots) = self.follow(link) {
-            directory::children(slots).for_each(|child| self.visit(child, visitor));
+        if let Child::Node(links) = self.follow(link) {
+            directory::children(links).for_each(|child| self.visit(child, visitor));
         }
         visitor(link, self.follow(link));
     }
 
-    /// The bytes of all buckets and nodes, without long keys.
+    /// The bytes of all buckets and nodes, without long names.
     pub fn memory_usage(&self) -> usize {
         let mut bytes = 0;
         self.visit(Link::load(&self.root), &mut |_, child| bytes += child.size());
@@ -166,7 +171,7 @@ impl Drop for Table {
         // SAFETY: nobody else can reach the table, every plan is installed, and each piece is visited once.
         self.visit(Link::load(&self.root), &mut |link, child| unsafe {
             if let Child::Bucket(bucket) = child {
-                bucket.records().long_keys().for_each(|key| key.release());
+                bucket.records().long_names().for_each(|name| name.release());
             }
             link.free();
         });

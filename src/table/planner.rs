@@ -6,21 +6,21 @@
 
 use smallvec::SmallVec;
 
-use super::bucket::{Bucket, Builder, Key, Record, Records, Shape, Size, Slots};
-use super::directory::{Child, Grid, Link, Slot, slots_of};
+use super::bucket::{Bucket, Builder, Name, Record, Records, Shape, Size, Slots};
+use super::directory::{AtomicLink, Child, Grid, Link, links_of};
 use super::plan::{Piece, Plan, Swap};
 use crate::Member;
 use crate::position::{Position, Positions, Span};
 use crate::tuning::{
-    BUCKET_KEY_BYTES, BUCKET_RECORDS, FRUGAL_FROM_DEPTH, LEVEL_BITS, LOGGED_CHANGES, SPARE_SHARE_CHURNING,
+    BUCKET_NAME_BYTES, BUCKET_RECORDS, FRUGAL_FROM_DEPTH, LEVEL_BITS, LOGGED_CHANGES, SPARE_SHARE_CHURNING,
     SPARE_SHARE_GROWING,
 };
 
-/// Sets a key's value, or removes the key.
+/// Sets a name's value, or removes the name.
 #[derive(Clone, Copy)]
 pub struct Edit<'a> {
     pub position: Position,
-    pub key: &'a Member,
+    pub name: &'a Member,
     pub value: Option<u64>,
 }
 
@@ -30,16 +30,16 @@ enum Replacement<'a> {
     Overflow(Vec<Record<'a>>),
 }
 
-fn fits(len: usize, key_bytes: usize) -> bool {
-    len <= BUCKET_RECORDS && key_bytes <= BUCKET_KEY_BYTES
+fn fits(len: usize, name_bytes: usize) -> bool {
+    len <= BUCKET_RECORDS && name_bytes <= BUCKET_NAME_BYTES
 }
 
 fn size_of_all(records: &[Record<'_>]) -> Size {
-    Size::new(records.len(), records.iter().map(|record| record.key.stored_len()).sum())
+    Size::new(records.len(), records.iter().map(|record| record.name.stored_len()).sum())
 }
 
 fn is_one_bucket(span: Span, records: &[Record<'_>]) -> bool {
-    !span.can_split() || records.len() <= BUCKET_RECORDS && fits(records.len(), size_of_all(records).key_bytes())
+    !span.can_split() || records.len() <= BUCKET_RECORDS && fits(records.len(), size_of_all(records).name_bytes())
 }
 
 /// How much room a new bucket gets for records that are added in place.
@@ -60,7 +60,7 @@ impl Spare {
             Spare::Growing | Spare::None => return size,
         };
         let len = (size.len() + spare).min(BUCKET_RECORDS.max(size.len()));
-        Size::new(len, (size.key_bytes() * len).div_ceil(size.len().max(1)))
+        Size::new(len, (size.name_bytes() * len).div_ceil(size.len().max(1)))
     }
 }
 
@@ -96,7 +96,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans `edits`, which are sorted by position, for the table at `root`.
-    pub fn edit_root(&mut self, root: &Slot, span: Span, edits: &[Edit<'a>]) {
+    pub fn edit_root(&mut self, root: &AtomicLink, span: Span, edits: &[Edit<'a>]) {
         if edits.is_empty() {
             return;
         }
@@ -110,21 +110,21 @@ impl<'a> Planner<'a> {
             Some(Replacement::One(link)) => link,
             Some(Replacement::Overflow(records)) => self.subtree(span, &records),
         };
-        self.plan.swaps.push(Swap { slots: std::slice::from_ref(root), old, new });
+        self.plan.swaps.push(Swap { links: std::slice::from_ref(root), old, new });
     }
 
-    /// `None` if the child stays, with at most some of its slots swapped.
+    /// `None` if the child stays, with at most some of its links swapped.
     fn edit_child(&mut self, link: Link, span: Span, edits: &[Edit<'a>]) -> Option<Replacement<'a>> {
         let replacement = match self.follow(link) {
             Child::Bucket(bucket) => self.edit_bucket(bucket, edits),
-            Child::Node(slots) => Replacement::One(self.edit_node(slots, span, edits)?),
+            Child::Node(links) => Replacement::One(self.edit_node(links, span, edits)?),
         };
         self.stale(link);
         Some(replacement)
     }
 
-    fn edit_node(&mut self, slots: &'a [Slot], span: Span, mut edits: &[Edit<'a>]) -> Option<Link> {
-        let load = |position: Position| Link::load(&slots[position.bits(span.depth, slots.len().ilog2() as u8)]);
+    fn edit_node(&mut self, links: &'a [AtomicLink], span: Span, mut edits: &[Edit<'a>]) -> Option<Link> {
+        let load = |position: Position| Link::load(&links[position.bits(span.depth, links.len().ilog2() as u8)]);
         let mut replaced = SmallVec::<[(Span, Link, Replacement<'a>); 1]>::new();
         while let Some(first) = edits.first() {
             let old = load(first.position);
@@ -149,12 +149,12 @@ impl<'a> Planner<'a> {
         if !self.copy_nodes && !replaced.iter().any(changes_shape) {
             for (child, old, new) in replaced {
                 let Replacement::One(new) = new else { unreachable!("an overflow changes the shape") };
-                self.plan.swaps.push(Swap { slots: &slots[slots_of(child, span, slots.len())], old, new });
+                self.plan.swaps.push(Swap { links: &links[links_of(child, span, links.len())], old, new });
             }
             return None;
         }
 
-        let mut grid = Grid::copy_of(span, slots);
+        let mut grid = Grid::copy_of(span, links);
         for (child, _, new) in &replaced {
             match new {
                 Replacement::One(link) => grid.set(*child, *link),
@@ -177,16 +177,16 @@ impl<'a> Planner<'a> {
         let records = bucket.records();
         let (mut dropped, mut put) = (Slots::default(), SmallVec::<[Record<'a>; 1]>::new());
         for edit in edits {
-            let slot = records.find(edit.position, edit.key);
+            let slot = records.find(edit.position, edit.name);
             dropped = slot.map_or(dropped, |slot| dropped | Slots::one(slot));
-            if let Some(record) = self.record_after(edit, slot.map(|slot| records.stored_key(slot))) {
+            if let Some(record) = self.record_after(edit, slot.map(|slot| records.stored_name(slot))) {
                 put.push(record);
             }
         }
 
         let kept = records.without(dropped);
-        let size = put.iter().fold(kept.size(), |size, record| size.with(record.key));
-        if !fits(size.len(), size.key_bytes()) {
+        let size = put.iter().fold(kept.size(), |size, record| size.with(record.name));
+        if !fits(size.len(), size.name_bytes()) {
             let mut all = Vec::with_capacity(kept.len() + put.len());
             all.extend(kept.to_records(self.positions).chain(put));
             all.sort_unstable_by_key(|record| record.position);
@@ -198,31 +198,31 @@ impl<'a> Planner<'a> {
             _ => Spare::Churning,
         };
         let shape = if kept.is_empty() { Shape::ANY } else { bucket.shape() };
-        let shape = put.iter().fold(shape, |shape, record| shape.with(record.key));
+        let shape = put.iter().fold(shape, |shape, record| shape.with(record.name));
         let mut builder = Builder::new(bucket.span(), shape, spare.capacity(bucket.span(), size));
         builder.merge(kept, &put);
         Replacement::One(self.fresh(Link(builder.finish())))
     }
 
-    /// The record that `edit` leaves, if any. `stored` is its key, if the table has that.
-    fn record_after(&mut self, edit: &Edit<'a>, stored: Option<Key<'a>>) -> Option<Record<'a>> {
+    /// The record that `edit` leaves, if any. `stored` is its name, if the table has that.
+    fn record_after(&mut self, edit: &Edit<'a>, stored: Option<Name<'a>>) -> Option<Record<'a>> {
         let position = edit.position;
         match (stored, edit.value) {
-            (Some(key), Some(value)) => Some(Record { position, key, value }),
-            (None, Some(value)) => Some(self.new_record(position, edit.key, value)),
-            (Some(Key::Long(long)), None) => {
-                self.plan.stale_bytes += edit.key.len();
-                self.plan.stale.push(Piece::LongKey(long));
+            (Some(name), Some(value)) => Some(Record { position, name, value }),
+            (None, Some(value)) => Some(self.new_record(position, edit.name, value)),
+            (Some(Name::Long(long)), None) => {
+                self.plan.stale_bytes += edit.name.len();
+                self.plan.stale.push(Piece::LongName(long));
                 None
             }
             (_, None) => None,
         }
     }
 
-    fn new_record(&mut self, position: Position, key: &'a Member, value: u64) -> Record<'a> {
-        let record = Record::new(position, key, value);
-        if let Key::Long(long) = record.key {
-            self.plan.fresh.0.push(Piece::LongKey(long));
+    fn new_record(&mut self, position: Position, name: &'a Member, value: u64) -> Record<'a> {
+        let record = Record::new(position, name, value);
+        if let Name::Long(long) = record.name {
+            self.plan.fresh.0.push(Piece::LongName(long));
         }
         record
     }
@@ -230,7 +230,7 @@ impl<'a> Planner<'a> {
     /// Builds whatever `records`, sorted by position, need to cover `span`.
     pub fn subtree(&mut self, span: Span, records: &[Record<'_>]) -> Link {
         if is_one_bucket(span, records) {
-            let shape = records.iter().fold(Shape::ANY, |shape, record| shape.with(record.key));
+            let shape = records.iter().fold(Shape::ANY, |shape, record| shape.with(record.name));
             let mut builder = Builder::new(span, shape, self.spare.capacity(span, size_of_all(records)));
             records.iter().for_each(|&record| builder.push(record));
             return self.fresh(Link(builder.finish()));
@@ -261,14 +261,14 @@ impl<'a> Planner<'a> {
     /// The span of a bucket that is a quarter full at most.
     fn sparse(&self, link: Link) -> Option<Span> {
         let records = self.as_records(link).filter(|records| fits(4 * records.len(), 0))?;
-        fits(4 * records.len(), 4 * records.size().key_bytes()).then(|| records.bucket().span())
+        fits(4 * records.len(), 4 * records.size().name_bytes()).then(|| records.bucket().span())
     }
 
     /// The bucket of `span`, which is at `link`, and its buddy, in order, if they would half fill one bucket at most.
     fn merging_halves(&self, span: Span, link: Link, get: impl Fn(Position) -> Link) -> Option<[Link; 2]> {
         let halves = span.parent().halves().map(|half| if half == span { link } else { get(half.first) });
         let (low, high) = (self.as_records(halves[0])?, self.as_records(halves[1])?);
-        let roomy = fits(2 * (low.len() + high.len()), 2 * (low.size().key_bytes() + high.size().key_bytes()));
+        let roomy = fits(2 * (low.len() + high.len()), 2 * (low.size().name_bytes() + high.size().name_bytes()));
         (low.bucket().span().depth == high.bucket().span().depth && roomy).then_some(halves)
     }
 

@@ -87,13 +87,13 @@ impl Table {
     fn some_buckets_in(&self, window: Span, mut visit: impl FnMut(Link, Bucket<'_>)) {
         const MOST_LINKS: usize = 16;
         const MOST_DEEPER_LINKS: usize = 4;
-        let (mut slots, mut depth) = (slice::from_ref(&self.root), self.span.depth);
-        while let [slot] = slots
-            && let Child::Node(node) = self.follow(Link::load(slot))
+        let (mut links, mut depth) = (slice::from_ref(&self.root), self.span.depth);
+        while let [link] = links
+            && let Child::Node(node) = self.follow(Link::load(link))
         {
             let bits = node.len().ilog2() as u8;
             let count = MOST_LINKS.min(1 << (depth + bits).saturating_sub(window.depth.max(depth)));
-            slots = &node[window.first.bits(depth, bits)..][..count];
+            links = &node[window.first.bits(depth, bits)..][..count];
             depth += LEVEL_BITS;
         }
         let mut visit_bucket = |link| {
@@ -101,7 +101,7 @@ impl Table {
                 visit(link, bucket);
             }
         };
-        for link in children(slots) {
+        for link in children(links) {
             match self.follow(link) {
                 Child::Node(deeper) => children(deeper).take(MOST_DEEPER_LINKS).for_each(&mut visit_bucket),
                 Child::Bucket(_) => visit_bucket(link),

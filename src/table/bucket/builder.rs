@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::records::read_value;
 use super::slots::MOST_SLOTS;
 use super::tags::{Tags, tag};
-use super::{Bucket, Header, Key, LONG, Layout, Record, Records, Shape, Size, Slots};
+use super::{Bucket, Header, LONG, Layout, Name, Record, Records, Shape, Size, Slots};
 use crate::position::Span;
 use crate::reclaim::blocks;
 use crate::sync::{AtomicU32, AtomicU64, PlainWord};
@@ -45,15 +45,15 @@ impl Builder {
 
     #[inline]
     pub fn push(&mut self, record: Record<'_>) {
-        self.push_tagged(tag(record.position, self.bucket.span().depth), record.key, record.value);
+        self.push_tagged(tag(record.position, self.bucket.span().depth), record.name, record.value);
     }
 
     #[inline]
-    fn push_tagged(&mut self, tag: u8, key: Key<'_>, value: u64) {
+    fn push_tagged(&mut self, tag: u8, name: Name<'_>, value: u64) {
         self.tags.0[self.filled.len()] = tag;
         // SAFETY: the bucket is ours, and `filled` is kept up.
-        self.filled = unsafe { self.bucket.fill(self.filled, key, value) };
-        self.has_long |= matches!(key, Key::Long(_));
+        self.filled = unsafe { self.bucket.fill(self.filled, name, value) };
+        self.has_long |= matches!(name, Name::Long(_));
     }
 
     /// Takes in `kept`, from a bucket of the same span, and `new`, in the order of their tags.
@@ -63,15 +63,15 @@ impl Builder {
         let mut sorted = kept.within(Slots::first(source.header().sorted.into()));
         let mut others = SmallVec::<[_; 16]>::new();
         for slot in kept.slots() - sorted.slots() {
-            others.push((tags.0[slot], kept.stored_key(slot), kept.value(slot)));
+            others.push((tags.0[slot], kept.stored_name(slot), kept.value(slot)));
         }
-        new.iter().for_each(|record| others.push((tag(record.position, depth), record.key, record.value)));
+        new.iter().for_each(|record| others.push((tag(record.position, depth), record.name, record.value)));
         others.sort_unstable_by_key(|&(tag, ..)| tag);
-        for &(tag, key, value) in &others {
+        for &(tag, name, value) in &others {
             let below = tags.below(tag);
             self.copy(sorted.within(below), &tags);
             sorted = sorted.without(below);
-            self.push_tagged(tag, key, value);
+            self.push_tagged(tag, name, value);
         }
         self.copy(sorted, &tags);
     }
@@ -82,16 +82,16 @@ impl Builder {
         assert!(from.is_empty() || header.shape == Shape::MIXED || header.shape == source_shape);
         let mut flags = 0;
         for slots in from.slots().runs() {
-            let (slot, key_start) = (self.filled.len(), self.filled.key_bytes());
+            let (slot, name_start) = (self.filled.len(), self.filled.name_bytes());
             let start = from.start(slots.start);
-            let keys = &from.keys()[start..from.start(slots.end)];
-            self.filled = Size::new(slot + slots.len(), key_start + keys.len());
+            let names = &from.names()[start..from.start(slots.end)];
+            self.filled = Size::new(slot + slots.len(), name_start + names.len());
             assert!(self.filled.is_within(self.bucket.capacity()));
             self.tags.0[slot..self.filled.len()].copy_from_slice(&tags.0[slots.clone()]);
-            let shift = (key_start as u16).wrapping_sub(start as u16);
+            let shift = (name_start as u16).wrapping_sub(start as u16);
             // SAFETY: the assertion keeps the writes within the columns.
             unsafe {
-                self.bucket.keys().add(key_start).copy_from_nonoverlapping(keys.as_ptr(), keys.len());
+                self.bucket.names().add(name_start).copy_from_nonoverlapping(names.as_ptr(), names.len());
                 let values = self.bucket.values().add(slot);
                 for (index, value) in from.values()[slots.clone()].iter().enumerate() {
                     values.add(index).write(AtomicU64::new(read_value(value)));

@@ -1,4 +1,4 @@
-//! Reading a bucket: finding a key, and picking records by position.
+//! Reading a bucket: finding a name, and picking records by position.
 
 use std::slice;
 
@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 
 use super::slots::MOST_SLOTS;
 use super::tags::{Border, TAGS_PER_VECTOR, tag};
-use super::{Bucket, Key, LONG, LongKey, Record, Size, Slots};
+use super::{Bucket, LONG, LongName, Name, Record, Size, Slots};
 use crate::member::same_bytes;
 use crate::position::{Position, Positions};
 use crate::sync::Ordering::Acquire;
@@ -24,7 +24,7 @@ pub struct Records<'a> {
 impl<'a> Bucket<'a> {
     #[inline]
     pub fn records(self) -> Records<'a> {
-        // Acquire pairs with `Spot::write`: who sees a record come or go also finds its commit in the log.
+        // Acquire pairs with `Lookup::write`: who sees a record come or go also finds its commit in the log.
         let slots = Slots(self.header().live.load(Acquire));
         Records { bucket: self, slots, live: slots }
     }
@@ -54,7 +54,7 @@ impl<'a> Records<'a> {
     pub fn size(self) -> Size {
         let gaps = Slots::first(self.readable()) - self.slots;
         let unused: usize = gaps.map(|slot| self.start(slot + 1) - self.start(slot)).sum();
-        Size::new(self.len(), self.keys().len() - unused)
+        Size::new(self.len(), self.names().len() - unused)
     }
 
     #[inline]
@@ -72,10 +72,10 @@ impl<'a> Records<'a> {
         self.live.extent().end
     }
 
-    /// Empty if all keys have one length.
+    /// Empty if all names have one length.
     #[inline]
     pub(super) fn ends(self) -> &'a [u16] {
-        let len = if self.bucket.shape().key_len().is_some() { 0 } else { self.readable() };
+        let len = if self.bucket.shape().name_len().is_some() { 0 } else { self.readable() };
         // SAFETY: these slots were filled before we loaded `live`, and never change.
         unsafe { slice::from_raw_parts(self.bucket.ends(), len) }
     }
@@ -87,48 +87,50 @@ impl<'a> Records<'a> {
     }
 
     #[inline]
-    pub(super) fn keys(self) -> &'a [u8] {
+    pub(super) fn names(self) -> &'a [u8] {
         // SAFETY: as for `ends`.
-        unsafe { slice::from_raw_parts(self.bucket.keys(), self.start(self.readable())) }
+        unsafe { slice::from_raw_parts(self.bucket.names(), self.start(self.readable())) }
     }
 
     #[inline]
     pub(super) fn flagged_end(self, slot: usize) -> u16 {
-        self.bucket.shape().key_len().map_or_else(|| self.ends()[slot], |key_len| ((slot + 1) * key_len) as u16)
+        self.bucket.shape().name_len().map_or_else(|| self.ends()[slot], |name_len| ((slot + 1) * name_len) as u16)
     }
 
-    /// Where the key of `slot`, which may be one past the last, starts among the keys.
+    /// Where the name of `slot`, which may be one past the last, starts among the names.
     #[inline]
     pub(super) fn start(self, slot: usize) -> usize {
-        match self.bucket.shape().key_len() {
-            Some(key_len) => slot * key_len,
+        match self.bucket.shape().name_len() {
+            Some(name_len) => slot * name_len,
             None => self.ends()[..slot].last().map_or(0, |end| usize::from(end & !LONG)),
         }
     }
 
     #[inline(always)]
-    pub fn stored_key(self, slot: usize) -> Key<'a> {
+    pub fn stored_name(self, slot: usize) -> Name<'a> {
         assert!(self.live.contains(slot));
-        let (keys, ends) = (self.bucket.keys(), self.bucket.ends());
-        // SAFETY: a live slot and those before it are filled, with a `LongKey` wherever `LONG` is set.
+        let (names, ends) = (self.bucket.names(), self.bucket.ends());
+        // SAFETY: a live slot and those before it are filled, with a `LongName` wherever `LONG` is set.
         unsafe {
-            if let Some(key_len) = self.bucket.shape().key_len() {
-                return Key::Inline(slice::from_raw_parts(keys.add(slot * key_len), key_len));
+            if let Some(name_len) = self.bucket.shape().name_len() {
+                return Name::Inline(slice::from_raw_parts(names.add(slot * name_len), name_len));
             }
             let start = if slot == 0 { 0 } else { usize::from(ends.add(slot - 1).read() & !LONG) };
             match ends.add(slot).read() {
-                end if end & LONG == 0 => Key::Inline(slice::from_raw_parts(keys.add(start), usize::from(end) - start)),
-                _ => Key::Long(keys.add(start).cast::<LongKey>().read_unaligned()),
+                end if end & LONG == 0 => {
+                    Name::Inline(slice::from_raw_parts(names.add(start), usize::from(end) - start))
+                }
+                _ => Name::Long(names.add(start).cast::<LongName>().read_unaligned()),
             }
         }
     }
 
     #[inline(always)]
-    pub fn key(self, slot: usize) -> &'a [u8] {
-        match self.stored_key(slot) {
-            Key::Inline(bytes) => bytes,
-            // SAFETY: a long key leaves only with its bucket, so the table's reference outlives `'a`.
-            Key::Long(long) => unsafe { long.bytes() },
+    pub fn name(self, slot: usize) -> &'a [u8] {
+        match self.stored_name(slot) {
+            Name::Inline(bytes) => bytes,
+            // SAFETY: a long name leaves only with its bucket, so the table's reference outlives `'a`.
+            Name::Long(long) => unsafe { long.bytes() },
         }
     }
 
@@ -139,31 +141,31 @@ impl<'a> Records<'a> {
 
     #[inline]
     pub fn position(self, slot: usize, positions: &Positions) -> Position {
-        match self.stored_key(slot) {
-            Key::Inline(bytes) => positions.of(bytes),
-            Key::Long(long) => long.position,
+        match self.stored_name(slot) {
+            Name::Inline(bytes) => positions.of(bytes),
+            Name::Long(long) => long.position,
         }
     }
 
-    /// Each key and its value.
+    /// Each name and its value.
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = (&'a [u8], u64)> + Clone {
-        self.slots.map(move |slot| (self.key(slot), self.value(slot)))
+        self.slots.map(move |slot| (self.name(slot), self.value(slot)))
     }
 
     pub fn to_records(self, positions: &Positions) -> impl Iterator<Item = Record<'a>> {
         self.slots.map(move |slot| Record {
             position: self.position(slot, positions),
-            key: self.stored_key(slot),
+            name: self.stored_name(slot),
             value: self.value(slot),
         })
     }
 
-    pub fn long_keys(self) -> impl Iterator<Item = LongKey> + 'a {
+    pub fn long_names(self) -> impl Iterator<Item = LongName> + 'a {
         let slots = if self.bucket.header().has_long { self.slots } else { Slots::default() };
-        slots.filter_map(move |slot| match self.stored_key(slot) {
-            Key::Inline(_) => None,
-            Key::Long(long) => Some(long),
+        slots.filter_map(move |slot| match self.stored_name(slot) {
+            Name::Inline(_) => None,
+            Name::Long(long) => Some(long),
         })
     }
 
@@ -171,20 +173,20 @@ impl<'a> Records<'a> {
     #[inline(always)]
     pub fn candidates(self, position: Position) -> Self {
         let tag = tag(position, self.bucket.span().depth);
-        // The shards of a store with few keys have small buckets.
+        // The shards of a store with few names have small buckets.
         if self.slots.starting_at(TAGS_PER_VECTOR).is_empty() {
             return self.within(self.bucket.first_tags::<TAGS_PER_VECTOR>().equal_to(tag));
         }
         self.within(self.bucket.tags().equal_to(tag))
     }
 
-    /// Compares `key` with each one's, so they had better be few.
+    /// Compares `name` with each one's, so they had better be few.
     #[inline(always)]
-    pub fn slot_of(self, key: &[u8]) -> Option<usize> {
+    pub fn slot_of(self, name: &[u8]) -> Option<usize> {
         // `Iterator::find` would not be inlined.
         for slot in self.slots {
             prefetch(self.bucket.values().wrapping_add(slot));
-            if same_bytes(self.key(slot), key) {
+            if same_bytes(self.name(slot), name) {
                 return Some(slot);
             }
         }
@@ -192,16 +194,16 @@ impl<'a> Records<'a> {
     }
 
     #[inline(always)]
-    pub fn find(self, position: Position, key: &[u8]) -> Option<usize> {
-        self.candidates(position).slot_of(key)
+    pub fn find(self, position: Position, name: &[u8]) -> Option<usize> {
+        self.candidates(position).slot_of(name)
     }
 
-    /// Fetches the first one's key and value.
+    /// Fetches the first one's name and value.
     #[inline]
     pub fn prefetched(self) -> Self {
         if let Some(slot) = self.slots().next() {
             prefetch(self.bucket.values().wrapping_add(slot));
-            prefetch_bytes(self.bucket.keys().wrapping_add(self.start(slot)), 16);
+            prefetch_bytes(self.bucket.names().wrapping_add(self.start(slot)), 16);
         }
         self
     }
@@ -239,6 +241,6 @@ impl<'a> Records<'a> {
 
 #[inline]
 pub(super) fn read_value(value: &AtomicU64) -> u64 {
-    // Acquire pairs with `Spot::write`: who sees a new value also finds its commit in the log.
+    // Acquire pairs with `Lookup::write`: who sees a new value also finds its commit in the log.
     value.load(Acquire)
 }

@@ -5,25 +5,25 @@ use super::{Records, Slots};
 use crate::Members;
 use crate::sync::AtomicU64;
 
-/// Records whose keys are all inline.
+/// Records whose names are all inline.
 pub struct Run<'a> {
     pub slots: Slots,
     /// End to end, with those of the other slots among them.
-    pub keys: &'a [u8],
-    /// Either every key has this length, or `ends` has their ends.
-    key_len: Option<usize>,
+    pub names: &'a [u8],
+    /// Either every name has this length, or `ends` has their ends.
+    name_len: Option<usize>,
     ends: &'a [u16],
     values: &'a [AtomicU64],
 }
 
 impl<'a> Records<'a> {
-    /// The records for reading in bulk, unless some key is long.
+    /// The records for reading in bulk, unless some name is long.
     #[inline]
     pub fn run(self) -> Option<Run<'a>> {
         (!self.bucket().header().has_long).then(|| Run {
             slots: self.slots(),
-            keys: self.keys(),
-            key_len: self.bucket().shape().key_len(),
+            names: self.names(),
+            name_len: self.bucket().shape().name_len(),
             ends: self.ends(),
             values: self.values(),
         })
@@ -31,22 +31,22 @@ impl<'a> Records<'a> {
 }
 
 impl Run<'_> {
-    /// Where the key of `slot`, which may be one past the last, starts in `keys`.
+    /// Where the name of `slot`, which may be one past the last, starts in `names`.
     #[inline]
     pub fn start(&self, slot: usize) -> usize {
-        self.key_len.map_or_else(|| start_after(self.ends, slot), |key_len| slot * key_len)
+        self.name_len.map_or_else(|| start_after(self.ends, slot), |name_len| slot * name_len)
     }
 
     #[inline]
-    pub fn mean_key_len(&self) -> usize {
-        self.keys.len() / self.values.len().max(1)
+    pub fn mean_name_len(&self) -> usize {
+        self.names.len() / self.values.len().max(1)
     }
 
-    /// The slot whose key has the byte at `offset` of `keys`.
+    /// The slot whose name has the byte at `offset` of `names`.
     #[inline]
     pub fn slot_at(&self, offset: usize) -> usize {
-        match self.key_len {
-            Some(key_len) => offset / key_len,
+        match self.name_len {
+            Some(name_len) => offset / name_len,
             None => self.ends.partition_point(|&end| usize::from(end) <= offset),
         }
     }
@@ -62,15 +62,15 @@ impl Run<'_> {
         let Some(slots) = self.slots.runs().next() else { return };
         let later = self.slots.starting_at(slots.end);
         let start = self.start(slots.start);
-        let keys = &self.keys[start..self.start(slots.end)];
+        let names = &self.names[start..self.start(slots.end)];
         let scores = self.values[slots.clone()].iter().map(|value| f64::from_bits(read_value(value)));
-        match self.key_len {
-            Some(key_len) => list.push_run(keys, (1..slots.len() + 1).map(move |count| count * key_len).zip(scores)),
-            None => list.push_run(keys, self.ends[slots].iter().map(move |&end| usize::from(end) - start).zip(scores)),
+        match self.name_len {
+            Some(name_len) => list.push_run(names, (1..slots.len() + 1).map(move |count| count * name_len).zip(scores)),
+            None => list.push_run(names, self.ends[slots].iter().map(move |&end| usize::from(end) - start).zip(scores)),
         }
         if !later.is_empty() {
             let place = |slot| self.start(slot)..self.start(slot + 1);
-            list.push_picked(self.keys, later.map(|slot| (place(slot), self.score(slot))));
+            list.push_picked(self.names, later.map(|slot| (place(slot), self.score(slot))));
         }
     }
 }

@@ -1,20 +1,20 @@
 //! How much a bucket holds, or can hold.
 
-use super::Key;
+use super::Name;
 
-/// A number of records, and the bytes of their keys.
+/// A number of records, and the bytes of their names.
 #[derive(Clone, Copy, Default)]
 pub struct Size {
     len: u16,
-    key_bytes: u16,
+    name_bytes: u16,
 }
 
 impl Size {
     /// Sizes too large for any bucket saturate.
     #[inline]
-    pub fn new(len: usize, key_bytes: usize) -> Self {
+    pub fn new(len: usize, name_bytes: usize) -> Self {
         let narrow = |count: usize| count.try_into().unwrap_or(u16::MAX);
-        Size { len: narrow(len), key_bytes: narrow(key_bytes) }
+        Size { len: narrow(len), name_bytes: narrow(name_bytes) }
     }
 
     #[inline]
@@ -23,27 +23,27 @@ impl Size {
     }
 
     #[inline]
-    pub fn key_bytes(self) -> usize {
-        self.key_bytes.into()
+    pub fn name_bytes(self) -> usize {
+        self.name_bytes.into()
     }
 
     #[inline]
-    pub fn with(self, key: Key<'_>) -> Self {
-        Size::new(self.len() + 1, self.key_bytes() + key.stored_len())
+    pub fn with(self, name: Name<'_>) -> Self {
+        Size::new(self.len() + 1, self.name_bytes() + name.stored_len())
     }
 
     #[inline]
     pub fn is_within(self, limit: Size) -> bool {
-        self.len <= limit.len && self.key_bytes <= limit.key_bytes
+        self.len <= limit.len && self.name_bytes <= limit.name_bytes
     }
 
     #[inline]
     pub(super) fn to_bits(self) -> u32 {
-        u32::from(self.len) << 16 | u32::from(self.key_bytes)
+        u32::from(self.len) << 16 | u32::from(self.name_bytes)
     }
 
     #[inline]
     pub(super) fn from_bits(bits: u32) -> Self {
-        Size { len: (bits >> 16) as u16, key_bytes: bits as u16 }
+        Size { len: (bits >> 16) as u16, name_bytes: bits as u16 }
     }
 }

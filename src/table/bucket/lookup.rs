@@ -2,17 +2,17 @@
 
 use super::records::read_value;
 use super::tags::tag;
-use super::{Bucket, Key, Shape, Size, Slots};
+use super::{Bucket, Name, Shape, Size, Slots};
 use crate::position::Position;
 use crate::sync::AtomicU64;
 use crate::sync::Ordering::{Relaxed, Release};
 use crate::tuning::BUCKET_INLINE_LEN;
 
-/// Where a key is, or would go.
+/// Where a name is, or would go.
 #[derive(Clone, Copy)]
-pub struct Spot<'a> {
+pub struct Lookup<'a> {
     bucket: Bucket<'a>,
-    /// The key's slot, which is filled, or else [`ABSENT`] plus its tag. One word stays in a register.
+    /// The name's slot, which is filled, or else [`ABSENT`] plus its tag. One word stays in a register.
     place: usize,
 }
 
@@ -20,23 +20,23 @@ const ABSENT: usize = 1 << u8::BITS;
 
 impl<'a> Bucket<'a> {
     #[inline]
-    fn spot(self, position: Position, slot: Option<usize>) -> Spot<'a> {
-        Spot { bucket: self, place: slot.unwrap_or(ABSENT + usize::from(tag(position, self.span().depth))) }
+    fn lookup(self, position: Position, slot: Option<usize>) -> Lookup<'a> {
+        Lookup { bucket: self, place: slot.unwrap_or(ABSENT + usize::from(tag(position, self.span().depth))) }
     }
 
     #[inline(always)]
-    pub fn find(self, position: Position, key: &[u8]) -> Spot<'a> {
-        self.spot(position, self.records().find(position, key))
+    pub fn find(self, position: Position, name: &[u8]) -> Lookup<'a> {
+        self.lookup(position, self.records().find(position, name))
     }
 
-    /// As `find`, for a caller that knows whether the key is there. That seldom needs more than the header.
+    /// As `find`, for a caller that knows whether the name is there. That seldom needs more than the header.
     #[inline]
-    pub fn find_known(self, position: Position, key: &[u8], is_there: bool) -> Spot<'a> {
+    pub fn find_known(self, position: Position, name: &[u8], is_there: bool) -> Lookup<'a> {
         let slot = is_there.then(|| {
             let candidates = self.records().candidates(position);
-            candidates.slots().only().or_else(|| candidates.slot_of(key))
+            candidates.slots().only().or_else(|| candidates.slot_of(name))
         });
-        self.spot(position, slot.flatten())
+        self.lookup(position, slot.flatten())
     }
 
     #[inline]
@@ -51,7 +51,7 @@ impl<'a> Bucket<'a> {
     }
 }
 
-impl<'a> Spot<'a> {
+impl<'a> Lookup<'a> {
     #[inline]
     pub fn bucket(self) -> Bucket<'a> {
         self.bucket
@@ -79,23 +79,23 @@ impl<'a> Spot<'a> {
         self.slot().is_some() && value.is_some()
     }
 
-    /// Sets the key's value, or removes the key.
+    /// Sets the name's value, or removes the name.
     ///
     /// # Safety
     /// The bucket's [`Room`] took this edit, and since then the bucket has had no other writer, and has none now.
     #[inline]
-    pub unsafe fn write(self, key: &[u8], value: Option<u64>) {
+    pub unsafe fn write(self, name: &[u8], value: Option<u64>) {
         match (self.value_cell(), value) {
             // Release pairs with `read_value`.
             (Some(cell), Some(value)) => cell.store(value, Release),
             // SAFETY: the caller's promise.
-            _ => unsafe { self.add_or_remove(key, value) },
+            _ => unsafe { self.add_or_remove(name, value) },
         }
     }
 
     /// # Safety
     /// As for `write`.
-    unsafe fn add_or_remove(self, key: &[u8], value: Option<u64>) {
+    unsafe fn add_or_remove(self, name: &[u8], value: Option<u64>) {
         let header = self.bucket.header();
         // The Release stores pair with `Bucket::records`.
         let live = Slots(header.live.load(Relaxed));
@@ -106,7 +106,7 @@ impl<'a> Spot<'a> {
             let tags = &header.tags[filled.len() / 8];
             tags.store(tags.load(Relaxed) | ((self.place - ABSENT) as u64) << (8 * (filled.len() % 8)), Relaxed);
             // SAFETY: the caller's promise.
-            let after = unsafe { self.bucket.fill(filled, Key::Inline(key), value) };
+            let after = unsafe { self.bucket.fill(filled, Name::Inline(name), value) };
             header.filled.store(after.to_bits(), Relaxed);
             header.live.store((live | Slots::one(filled.len())).0, Release);
         }
@@ -122,16 +122,16 @@ pub struct Room {
 }
 
 impl Room {
-    /// Counts one key that is added or removed, and tells whether that can be done in place.
+    /// Counts one name that is added or removed, and tells whether that can be done in place.
     #[inline]
-    pub fn take(&mut self, key: &[u8], is_added: bool) -> bool {
-        // The table's reference to a long key is taken and given up by a plan.
-        if key.len() > BUCKET_INLINE_LEN {
+    pub fn take(&mut self, name: &[u8], is_added: bool) -> bool {
+        // The table's reference to a long name is taken and given up by a plan.
+        if name.len() > BUCKET_INLINE_LEN {
             return false;
         }
         if is_added {
-            (self.live, self.filled) = (self.live + 1, self.filled.with(Key::Inline(key)));
-            self.filled.is_within(self.capacity) && self.shape.with(Key::Inline(key)) == self.shape
+            (self.live, self.filled) = (self.live + 1, self.filled.with(Name::Inline(name)));
+            self.filled.is_within(self.capacity) && self.shape.with(Name::Inline(name)) == self.shape
         } else {
             // A bucket that is half empty is copied, which gives its memory back and lets it merge.
             self.live = self.live.saturating_sub(1);

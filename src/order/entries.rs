@@ -1,4 +1,4 @@
-//! The sorted keys of one tree node.
+//! The sorted entries of one tree node.
 
 use std::ops::Range;
 
@@ -7,20 +7,20 @@ use arrayvec::ArrayVec;
 use super::entry::{Cut, Entry, Side, SortKey};
 use crate::Member;
 use crate::sync::prefetch_bytes;
-use crate::tuning::{NODE_GROUP, NODE_KEYS};
+use crate::tuning::{NODE_ENTRIES, NODE_GROUP};
 
 /// Scores lie apart from members, because most searches never read a member.
 #[derive(Clone)]
 #[repr(C)]
-pub struct Keys {
+pub struct Entries {
     /// Padded with [`SortKey::BEYOND`], so that a search needs no length.
-    scores: [SortKey; NODE_KEYS],
-    members: ArrayVec<Member, NODE_KEYS>,
+    scores: [SortKey; NODE_ENTRIES],
+    members: ArrayVec<Member, NODE_ENTRIES>,
 }
 
-impl Keys {
+impl Entries {
     pub fn new() -> Self {
-        Keys { scores: [SortKey::BEYOND; NODE_KEYS], members: ArrayVec::new() }
+        Entries { scores: [SortKey::BEYOND; NODE_ENTRIES], members: ArrayVec::new() }
     }
 
     #[inline]
@@ -56,7 +56,7 @@ impl Keys {
         self.count_scores(|other| other < score)
     }
 
-    /// The number of keys before `cut`.
+    /// The number of entries before `cut`.
     #[inline(always)]
     pub fn count_before(&self, cut: Cut<'_>) -> usize {
         let below = self.count_below(cut.score);
@@ -105,8 +105,8 @@ impl Keys {
         self.members[index] = entry.member;
     }
 
-    /// Moves the keys in `range` to index `at` of `target`.
-    pub fn move_to(&mut self, range: Range<usize>, target: &mut Keys, at: usize) {
+    /// Moves the entries in `range` to index `at` of `target`.
+    pub fn move_to(&mut self, range: Range<usize>, target: &mut Entries, at: usize) {
         let (len, target_len) = (self.len(), target.len());
         target.scores.copy_within(at..target_len, at + range.len());
         target.scores[at..at + range.len()].copy_from_slice(&self.scores[range.clone()]);
@@ -118,9 +118,9 @@ impl Keys {
 
 /// Moves the items in `range` of `source` to index `at` of `target`.
 pub fn move_items<T>(
-    source: &mut ArrayVec<T, NODE_KEYS>,
+    source: &mut ArrayVec<T, NODE_ENTRIES>,
     range: Range<usize>,
-    target: &mut ArrayVec<T, NODE_KEYS>,
+    target: &mut ArrayVec<T, NODE_ENTRIES>,
     at: usize,
 ) {
     let moved = range.len();

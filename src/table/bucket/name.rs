@@ -1,4 +1,4 @@
-//! Keys as a bucket stores them.
+//! Names as a bucket stores them.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
@@ -10,16 +10,16 @@ use crate::member::SharedBytes;
 use crate::position::Position;
 use crate::tuning::BUCKET_INLINE_LEN;
 
-/// A key that lives outside its bucket. The table holds one reference to it
+/// A name that lives outside its bucket. The table holds one reference to it
 /// in all, so copying a bucket touches no reference count.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct LongKey {
+pub struct LongName {
     bytes: *const c_void,
     pub(super) position: Position,
 }
 
-impl LongKey {
+impl LongName {
     /// # Safety
     /// The table's reference outlives `'a`.
     #[inline]
@@ -34,7 +34,7 @@ impl LongKey {
     /// Gives up the table's reference.
     ///
     /// # Safety
-    /// Called once, when no bucket that names the key can be read any more.
+    /// Called once, when no bucket that holds the name can be read any more.
     pub unsafe fn release(self) {
         // SAFETY: `Record::new` leaked this reference.
         drop(unsafe { SharedBytes::from_raw(self.bytes) });
@@ -42,41 +42,41 @@ impl LongKey {
 }
 
 #[derive(Clone, Copy)]
-pub enum Key<'a> {
+pub enum Name<'a> {
     Inline(&'a [u8]),
-    Long(LongKey),
+    Long(LongName),
 }
 
-impl Key<'_> {
+impl Name<'_> {
     #[inline]
     pub fn stored_len(self) -> usize {
         match self {
-            Key::Inline(bytes) => bytes.len(),
-            Key::Long(_) => size_of::<LongKey>(),
+            Name::Inline(bytes) => bytes.len(),
+            Name::Long(_) => size_of::<LongName>(),
         }
     }
 }
 
-/// The length that all keys of a bucket share, if they are known to.
+/// The length that all names of a bucket share, if they are known to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Shape(u8);
 
 impl Shape {
     pub(super) const MIXED: Shape = Shape(u8::MAX);
-    /// Of a bucket with no keys.
+    /// Of a bucket with no names.
     pub const ANY: Shape = Shape(u8::MAX - 1);
 
-    /// The shape once `key` has joined.
+    /// The shape once `name` has joined.
     #[inline]
-    pub fn with(self, key: Key<'_>) -> Shape {
-        match key {
-            Key::Inline(bytes) if self == Shape::ANY || bytes.len() == self.0.into() => Shape(bytes.len() as u8),
+    pub fn with(self, name: Name<'_>) -> Shape {
+        match name {
+            Name::Inline(bytes) if self == Shape::ANY || bytes.len() == self.0.into() => Shape(bytes.len() as u8),
             _ => Shape::MIXED,
         }
     }
 
     #[inline]
-    pub(super) fn key_len(self) -> Option<usize> {
+    pub(super) fn name_len(self) -> Option<usize> {
         (self != Shape::MIXED).then_some(self.0.into())
     }
 }
@@ -85,16 +85,17 @@ impl Shape {
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     pub position: Position,
-    pub key: Key<'a>,
+    pub name: Name<'a>,
     pub value: u64,
 }
 
 impl<'a> Record<'a> {
-    /// A record for a key that is new to the table. If it is long, this takes the table's reference.
+    /// A record for a name that is new to the table. If it is long, this takes the table's reference.
     #[inline]
-    pub fn new(position: Position, key: &'a Member, value: u64) -> Self {
-        let shared = (key.len() > BUCKET_INLINE_LEN).then(|| key.share()).flatten();
-        let key = shared.map_or(Key::Inline(key), |bytes| Key::Long(LongKey { bytes: bytes.into_raw(), position }));
-        Record { position, key, value }
+    pub fn new(position: Position, name: &'a Member, value: u64) -> Self {
+        let shared = (name.len() > BUCKET_INLINE_LEN).then(|| name.share()).flatten();
+        let name =
+            shared.map_or(Name::Inline(name), |bytes| Name::Long(LongName { bytes: bytes.into_raw(), position }));
+        Record { position, name, value }
     }
 }
