@@ -7,9 +7,8 @@ use foldhash::HashMap;
 use zstore::Watch;
 
 use crate::blocked::Blocked;
-use crate::commands::Queue;
 use crate::peers::{Activity, Peer};
-use crate::resp::Protocol;
+use crate::resp::{Protocol, Requests};
 use crate::server::Shutdown;
 
 pub(crate) struct Client {
@@ -29,6 +28,20 @@ pub(crate) struct Client {
     pub changes: u64,
     /// A BGSAVE that the saver has yet to hear of.
     pub wants_save: bool,
+}
+
+/// The commands between MULTI and EXEC.
+#[derive(Default)]
+pub(crate) struct Queue {
+    pub requests: Requests,
+    /// A command was refused, so EXEC will run none.
+    pub spoiled: bool,
+}
+
+impl Queue {
+    pub fn spoil(&mut self) {
+        *self = Self { spoiled: true, ..Self::default() };
+    }
 }
 
 /// The modes of CLIENT REPLY.
@@ -95,7 +108,7 @@ impl Client {
             time: Instant::now(),
             last_command: self.last_command,
             commands: self.commands,
-            queued: self.transaction.as_ref().map(Queue::len),
+            queued: self.transaction.as_ref().map(|queue| queue.requests.len()),
             watched: self.watches.len(),
             protocol,
         };

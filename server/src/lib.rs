@@ -4,22 +4,28 @@
 //!
 //! A request passes through `connection` (the socket), [`resp`] (parsing), `session` (the checks
 //! that all commands share) and `commands` (one function each). `work` decides what may run on an
-//! event loop, and `server` holds what the connections share.
+//! event loop, and `server` holds what the connections share. Imports point one way, in that order,
+//! and a test fails on any circle.
 
 mod blocked;
+mod call;
+mod claims;
 mod cli;
 mod client;
 mod commands;
 mod connection;
+mod failure;
 mod limits;
 mod listener;
 mod memory;
+mod options;
 mod peers;
 mod persistence;
 pub mod resp;
 mod server;
 mod session;
 mod settings;
+mod spec;
 mod work;
 
 pub use cli::Cli;

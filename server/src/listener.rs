@@ -13,8 +13,8 @@ use tokio::runtime::Builder;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
 
-use crate::cli::Options;
 use crate::connection;
+use crate::options::Options;
 use crate::persistence::{Folder, Saver};
 use crate::server::{Server, Shutdown};
 use crate::settings::Settings;

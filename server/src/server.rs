@@ -9,11 +9,11 @@ use tokio::sync::Notify;
 use zstore::{MAX_MEMBER_LEN, ScanOptions, Store};
 
 use crate::blocked::Waiters;
+use crate::claims::Claims;
 use crate::memory;
 use crate::peers::Peers;
 use crate::persistence::Saver;
 use crate::settings::Settings;
-use crate::work::Claims;
 
 pub(crate) struct Server {
     pub store: Store,

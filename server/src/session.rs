@@ -6,12 +6,15 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::call::{Call, Command};
 use crate::client::{Client, Ending, Replies};
-use crate::commands::{self, Call, Command, Failure, Flags, Outcome};
+use crate::commands::{self, TABLE};
+use crate::failure::{Failure, Outcome};
 use crate::limits::Limits;
 use crate::peers::Peer;
 use crate::resp::{Args, Reply, RequestReader};
 use crate::server::{Server, Shutdown};
+use crate::spec::Flags;
 use crate::work::{LIGHT_COST, Lane, Work};
 
 /// Requests parsed and prefetched together: enough to overlap their cache misses, and few enough
@@ -164,7 +167,7 @@ impl Session {
             return Err(Step::Close);
         }
         let batch = self.input.batch();
-        self.commands.extend(batch.iter().map(commands::find));
+        self.commands.extend(batch.iter().map(|args| TABLE.find(args)));
         if batch.len() > 1 {
             let requests = self.commands.iter().zip(batch.iter());
             self.server.store.prefetch(requests.filter_map(|(command, args)| (*command)?.member_lookup(args)));
@@ -200,14 +203,14 @@ impl Session {
 
     fn poll_blocked(&mut self, work: &Work<'_>) -> Outcome {
         let (out, client) = (&mut self.output, &mut self.client);
-        commands::poll_blocked(&mut Call::new(Args::default(), out, client, self.server, work))
+        commands::poll_blocked(&mut Call::new(Args::default(), out, client, self.server, &TABLE, work))
     }
 
     #[inline]
     fn run_next(&mut self, work: &Work<'_>) -> Outcome {
         let trusted = self.is_trusted();
         let args = self.input.batch().get(self.next);
-        let call = &mut Call::new(args, &mut self.output, &mut self.client, self.server, work);
+        let call = &mut Call::new(args, &mut self.output, &mut self.client, self.server, &TABLE, work);
         work.spend_on_request(args)?;
         let Some(command) = self.commands[self.next] else {
             call.client.spoil_transaction();
@@ -218,7 +221,7 @@ impl Session {
             return Err(commands::refuse(command, call.client, failure));
         }
         if call.client.transaction.is_some() && !command.has(Flags::UNQUEUED) {
-            return commands::enqueue(command, call);
+            return commands::enqueue(call);
         }
         if command.may_reserve_keys() {
             work.reserve(command.keys(args), command.writes_all_keys())?;

@@ -7,8 +7,8 @@ use anyhow::anyhow;
 use constant_time_eq::constant_time_eq_n;
 use parking_lot::RwLock;
 
-use crate::cli::Options;
 use crate::limits::{DEFAULT_MAX_REPLY_LEN, MAX_PASSWORD_LEN};
+use crate::options::Options;
 
 /// File descriptors kept from clients, so that a full server can still save.
 const SPARE_FILES: usize = 32;
@@ -99,20 +99,4 @@ pub(crate) fn make_room_for_clients(wanted: usize) -> usize {
             wanted
         }
     }
-}
-
-/// A size in Redis's units, where `1k` is 1000 and `1kb` is 1024.
-pub(crate) fn parse_memory_size(text: &str) -> Option<usize> {
-    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    let factor = match unit.to_ascii_lowercase().as_str() {
-        "" | "b" => 1,
-        "k" => 1_000,
-        "kb" => 1 << 10,
-        "m" => 1_000_000,
-        "mb" => 1 << 20,
-        "g" => 1_000_000_000,
-        "gb" => 1 << 30,
-        _ => return None,
-    };
-    digits.parse::<usize>().ok()?.checked_mul(factor)
 }

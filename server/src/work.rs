@@ -9,13 +9,9 @@
 //! appear between its check and its write.
 
 use std::cell::{Cell, OnceCell};
-use std::hash::BuildHasher;
 
-use foldhash::HashMap;
-use foldhash::fast::FixedState;
-use parking_lot::RwLock;
-
-use crate::commands::{Failure, Outcome};
+use crate::claims::{Claim, ClaimedKeys, claim_on};
+use crate::failure::{Failure, Outcome};
 use crate::resp::Args;
 use crate::server::Server;
 
@@ -27,43 +23,6 @@ const WRITE_COST: usize = 4;
 const BYTES_PER_UNIT: usize = 256;
 /// Work on more keys claims the whole store, which is quicker to do and to undo.
 const MAX_CLAIMED_KEYS: usize = 1024;
-
-pub(crate) type Claims = RwLock<ClaimedKeys>;
-
-/// How many heavy commands claim each key, by the key's hash. `None` stands for all keys.
-#[derive(Default)]
-pub(crate) struct ClaimedKeys(HashMap<Option<u64>, usize>);
-
-fn claim_on(key: &[u8]) -> Option<u64> {
-    Some(FixedState::default().hash_one(key))
-}
-
-struct Claim {
-    claims: &'static Claims,
-    keys: Vec<Option<u64>>,
-}
-
-impl Claim {
-    fn new(claims: &'static Claims, keys: Vec<Option<u64>>) -> Self {
-        let mut claimed = claims.write();
-        for &key in &keys {
-            *claimed.0.entry(key).or_default() += 1;
-        }
-        Self { claims, keys }
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        let mut claimed = self.claims.write();
-        for key in &self.keys {
-            match claimed.0.get_mut(key) {
-                Some(holders @ 2..) => *holders -= 1,
-                _ => _ = claimed.0.remove(key),
-            }
-        }
-    }
-}
 
 /// Where a command runs.
 #[derive(Clone, Copy)]

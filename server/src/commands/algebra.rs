@@ -2,7 +2,9 @@
 
 use zstore::{Aggregate, Mode, Sources, Store};
 
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
+use crate::call::Call;
+use crate::failure::{Failure, Outcome};
 use crate::resp::{Args, number};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,8 +3,10 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
+use crate::call::Call;
 use crate::client::{Ending, Replies};
+use crate::failure::{Failure, Outcome};
 use crate::limits::MAX_CLIENT_NAME_LEN;
 use crate::peers::{Blocking, Peer};
 use crate::resp::number;

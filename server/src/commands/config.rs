@@ -5,8 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use zstore::{Mode, PackedLimits, Pattern, Store};
 
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
+use crate::call::Call;
+use crate::failure::{Failure, Outcome};
 use crate::limits::Limits;
+use crate::options;
 use crate::persistence::{DUMP_NAME, SaveRules};
 use crate::resp::number;
 use crate::server::Server;
@@ -85,7 +88,7 @@ impl Setting {
     fn check(self, value: &[u8], server: &Server, packed: PackedLimits) -> Result<Change, String> {
         let text = String::from_utf8_lossy(value);
         let integer = || number::parse_integer(value).ok_or("argument couldn't be parsed into an integer");
-        let size = || settings::parse_memory_size(&text).ok_or("argument must be a memory value");
+        let size = || options::parse_memory_size(&text).ok_or("argument must be a memory value");
         Ok(match self {
             Self::PackedMembers => Change::PackedMembers(within(integer()?, 0..=PackedLimits::MAX.members)?),
             Self::PackedMemberLen => Change::PackedMemberLen(within(size()?, 0..=PackedLimits::MAX.member_len)?),

@@ -1,8 +1,10 @@
 //! Commands about the connection itself.
 
 use super::info::REDIS_VERSION;
-use super::{Call, Failure, Outcome, clients, parse};
+use super::{clients, parse};
+use crate::call::Call;
 use crate::client::{Ending, Replies};
+use crate::failure::{Failure, Outcome};
 use crate::resp::{Protocol, number};
 
 fn authenticate(call: &mut Call<'_>, user: &[u8], password: &[u8]) -> Outcome {

@@ -4,7 +4,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use zstore::{ExpireIf, Expiry, Mode, Store};
 
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
+use crate::call::Call;
+use crate::failure::{Failure, Outcome};
 use crate::resp::Args;
 
 /// Each unit's value is its length in milliseconds.

@@ -7,7 +7,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use zstore::{Mode, Store};
 
 use super::expiry::unix_millis;
-use super::{Call, Outcome};
+use crate::call::Call;
+use crate::failure::Outcome;
 use crate::memory;
 use crate::resp::Args;
 use crate::server::Server;

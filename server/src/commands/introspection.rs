@@ -4,31 +4,33 @@ use std::iter;
 
 use zstore::Pattern;
 
-use super::spec::{self, Keys};
-use super::table::{GROUPS, Group};
-use super::{Call, Command, Failure, Flags, Outcome, parse};
+use super::parse;
+use crate::call::{Action, Call, Command};
+use crate::failure::{Failure, Outcome};
 use crate::resp::Reply;
+use crate::spec::{Flags, Group, Keys};
 
-type Entry = (&'static Group, &'static Command);
+type Entry = (&'static Group<Action>, &'static Command);
 
-fn top_level() -> impl Iterator<Item = Entry> {
-    GROUPS.iter().flat_map(|group| group.commands.iter().map(move |command| (group, command)))
+fn top_level(call: &Call<'_>) -> impl Iterator<Item = Entry> + use<> {
+    call.table.groups.iter().flat_map(|group| group.commands.iter().map(move |command| (group, command)))
 }
 
-fn with_subcommands() -> impl Iterator<Item = Entry> {
-    top_level()
-        .flat_map(|(group, command)| iter::once(command).chain(command.subcommands()).map(move |each| (group, each)))
+fn with_subcommands(call: &Call<'_>) -> impl Iterator<Item = Entry> + use<> {
+    top_level(call)
+        .flat_map(|(group, command)| iter::once(command).chain(command.subcommands).map(move |each| (group, each)))
 }
 
 /// The commands that the request names, or else all.
 fn requested(call: &Call<'_>) -> Outcome<Vec<Option<Entry>>> {
     let names = call.args.tail(2);
     call.work.spend(names.len() * 100)?;
-    let find = |name: &[u8]| with_subcommands().find(|(_, command)| name.eq_ignore_ascii_case(command.name.as_bytes()));
-    if names.len() > with_subcommands().count() * 8 {
+    let find =
+        |name: &[u8]| with_subcommands(call).find(|(_, command)| name.eq_ignore_ascii_case(command.name.as_bytes()));
+    if names.len() > with_subcommands(call).count() * 8 {
         return Err("ERR too many command names".into());
     }
-    Ok(if names.is_empty() { top_level().map(Some).collect() } else { names.iter().map(find).collect() })
+    Ok(if names.is_empty() { top_level(call).map(Some).collect() } else { names.iter().map(find).collect() })
 }
 
 fn statuses<'a>(out: &mut Reply, items: impl IntoIterator<Item = &'a str>) {
@@ -82,11 +84,11 @@ fn describe(out: &mut Reply, (group, command): Entry) {
         let access = if fixed.is_some() { "RO" } else { access };
         key_spec(out, access, count, "keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]);
     }
-    match command.subcommands().len() {
+    match command.subcommands.len() {
         0 => out.set(0),
         len => out.array(len),
     }
-    command.subcommands().iter().for_each(|subcommand| describe(out, (group, subcommand)));
+    command.subcommands.iter().for_each(|subcommand| describe(out, (group, subcommand)));
 }
 
 fn key_spec(out: &mut Reply, access: &str, index: i64, kind: &str, fields: [(&str, i64); 3]) {
@@ -121,7 +123,7 @@ pub fn info(call: &mut Call<'_>) -> Outcome {
 fn document(out: &mut Reply, entries: &[Entry]) {
     out.map(entries.len());
     for &(group, command) in entries {
-        let subcommands: Vec<_> = command.subcommands().iter().map(|subcommand| (group, subcommand)).collect();
+        let subcommands: Vec<_> = command.subcommands.iter().map(|subcommand| (group, subcommand)).collect();
         out.bulk(command.name);
         out.map(3 + usize::from(!subcommands.is_empty()));
         ["summary", command.summary, "group", group.name].iter().for_each(|text| out.bulk(text));
@@ -153,12 +155,12 @@ pub fn docs(call: &mut Call<'_>) -> Outcome {
 }
 
 pub fn count(call: &mut Call<'_>) -> Outcome {
-    call.out.count(top_level().count());
+    call.out.count(top_level(call).count());
     Ok(())
 }
 
 pub fn list(call: &mut Call<'_>) -> Outcome {
-    let mut entries: Vec<_> = with_subcommands().collect();
+    let mut entries: Vec<_> = with_subcommands(call).collect();
     let filter = call.args.tail(2);
     if !filter.is_empty() {
         if filter.len() != 3 || !filter[0].eq_ignore_ascii_case(b"filterby") {
@@ -181,7 +183,7 @@ pub fn list(call: &mut Call<'_>) -> Outcome {
 
 pub fn getkeys(call: &mut Call<'_>) -> Outcome {
     let request = call.args.tail(2);
-    let command = spec::find(request).ok_or("ERR Invalid command specified")?;
+    let command = call.table.find(request).ok_or("ERR Invalid command specified")?;
     if command.key_positions == Keys::None {
         return Err("ERR The command has no key arguments".into());
     } else if !command.accepts_len(request.len()) {
@@ -196,7 +198,7 @@ pub fn getkeys(call: &mut Call<'_>) -> Outcome {
 }
 
 pub fn help(call: &mut Call<'_>) -> Outcome {
-    let subcommands = spec::find_by_name(&call.args[0]).map_or(&[][..], Command::subcommands);
+    let subcommands = call.table.find_by_name(&call.args[0]).map_or(&[][..], |command| command.subcommands);
     call.out.array(1 + subcommands.len() * 2);
     call.out.status(&format!("{} <subcommand> [<argument> ...]. Subcommands are:", call.name().to_uppercase()));
     for subcommand in subcommands {

@@ -2,7 +2,9 @@
 
 use zstore::{Encoding, Error, Mode, Store};
 
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
+use crate::call::Call;
+use crate::failure::{Failure, Outcome};
 
 pub fn del<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
     call.out.count(store.del_multiple(call.args.tail(1).iter()));

@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 use zstore::{AddIf, End, Mode, Store};
 
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
+use crate::call::Call;
+use crate::failure::{Failure, Outcome};
 use crate::resp::Args;
 
 #[derive(Default)]

@@ -2,7 +2,6 @@
 //! result. Those that use the store are generic over its mode, and so also run inside EXEC.
 
 mod algebra;
-mod call;
 mod clients;
 mod config;
 mod connection;
@@ -16,13 +15,11 @@ mod pops;
 mod ranges;
 mod saves;
 mod scans;
-mod spec;
 mod table;
 mod transactions;
 mod unknown;
 
-pub(crate) use call::{Call, Failure, Outcome};
 pub(crate) use pops::poll_blocked;
-pub(crate) use spec::{Command, Flags, find};
-pub(crate) use transactions::{Queue, enqueue, refuse};
+pub(crate) use table::TABLE;
+pub(crate) use transactions::{enqueue, refuse};
 pub(crate) use unknown::unknown;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use arrayvec::ArrayVec;
 
-use super::{Failure, Outcome};
+use crate::failure::{Failure, Outcome};
 use crate::limits::MAX_PATTERN_LEN;
 use crate::resp::{Args, number};
 

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use zstore::{End, Mode, Popped, Store};
 
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
 use crate::blocked::Blocked;
+use crate::call::Call;
+use crate::failure::{Failure, Outcome};
 use crate::peers::Blocking;
 use crate::resp::{Args, number};
 

@@ -4,7 +4,9 @@ use std::ops::Bound;
 
 use zstore::{End, Interval, LexBound, LexRange, Mode, Query, RankRange, ScoreRange, Store};
 
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
+use crate::call::Call;
+use crate::failure::{Failure, Outcome};
 use crate::resp::{Args, number};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,8 +3,10 @@
 use zstore::{Mode, Store, rdb};
 
 use super::expiry::{self, Origin, Unit};
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
+use crate::call::Call;
 use crate::client::Ending;
+use crate::failure::{Failure, Outcome};
 use crate::server::Shutdown;
 
 const BUSY: &str = "ERR Background save already in progress";

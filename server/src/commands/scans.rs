@@ -2,7 +2,9 @@
 
 use zstore::{Cursor, Mode, ScanOptions, Store};
 
-use super::{Call, Failure, Outcome, parse};
+use super::parse;
+use crate::call::Call;
+use crate::failure::{Failure, Outcome};
 use crate::limits::MAX_MATCH_STEPS;
 use crate::resp::{Args, Reply, number};
 

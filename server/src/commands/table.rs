@@ -1,26 +1,24 @@
 //! The one table behind dispatch, arity checks, key positions, prefetching, HELP and COMMAND.
 
+use std::sync::LazyLock;
+
 use zstore::End::{Max, Min};
 
 use super::algebra::Operation::{Difference, Intersection, Union};
 use super::expiry::Origin::{Epoch, Now};
 use super::expiry::Unit::{Milliseconds, Seconds};
 use super::ranges::By::{Lex, Rank, Score};
-use super::spec::{Action, Command, Flags, Keys};
 use super::{
     algebra, clients, config, connection, expiry, info, introspection, keys, members, pops, ranges, saves, scans,
     transactions,
 };
+use crate::call::{Action, Command};
+use crate::failure::Failure;
+use crate::spec::{Flags, Group, Keys, Table};
 
-pub struct Group {
-    /// Its name in COMMAND DOCS.
-    pub name: &'static str,
-    /// Its ACL category in COMMAND INFO.
-    pub category: Option<&'static str>,
-    pub commands: &'static [Command],
-}
+pub static TABLE: LazyLock<Table<Action>> = LazyLock::new(|| Table::new(GROUPS));
 
-pub static GROUPS: [Group; 5] = [
+const GROUPS: &[Group<Action>] = &[
     Group { name: "sorted-set", category: Some("@sortedset"), commands: SORTED_SET },
     Group { name: "generic", category: Some("@keyspace"), commands: KEYSPACE },
     Group { name: "transactions", category: Some("@transaction"), commands: TRANSACTIONS },
@@ -36,25 +34,27 @@ const fn row(
     action: Action,
     summary: &'static str,
 ) -> Command {
-    Command { name, arity, flags, key_positions: keys, action, summary, syntax: "" }
+    Command { name, arity, flags, key_positions: keys, action, subcommands: &[], summary, syntax: "" }
 }
 
 const fn parent(name: &'static str, arity: i8, subcommands: &'static [Command], summary: &'static str) -> Command {
-    row(name, arity, NONE, NO_KEY, Action::Choose(subcommands), summary)
+    let alone = Action {
+        directly: |call, _| Err(Failure::arity(&call.name())),
+        in_transaction: |call, _| Err(Failure::arity(&call.name())),
+    };
+    row(name, arity, NONE, NO_KEY, alone, summary).with_subcommands(subcommands)
 }
 
 const fn help(name: &'static str) -> Command {
-    let action = Action::Run {
-        directly: |call, _| introspection::help(call),
-        in_transaction: |call, _| introspection::help(call),
-    };
+    let action =
+        Action { directly: |call, _| introspection::help(call), in_transaction: |call, _| introspection::help(call) };
     row(name, 2, NONE, NO_KEY, action, "Lists the subcommands.")
 }
 
 /// A function of the call, the store and perhaps some constants.
 macro_rules! data {
     ($function:path $(, $constant:expr)*) => {
-        Action::Run {
+        Action {
             directly: |call, store| $function(call, store $(, $constant)*),
             in_transaction: |call, store| $function(call, store $(, $constant)*),
         }
@@ -64,7 +64,7 @@ macro_rules! data {
 /// A function of the call alone.
 macro_rules! plain {
     ($function:path) => {
-        Action::Run { directly: |call, _| $function(call), in_transaction: |call, _| $function(call) }
+        Action { directly: |call, _| $function(call), in_transaction: |call, _| $function(call) }
     };
 }
 
@@ -252,8 +252,6 @@ const CONNECTION: &[Command] = &[
     ], "Inspects and manages connections."),
 ];
 
-pub static BARE_COMMAND: Command = row("command", -1, NONE, NO_KEY, plain!(introspection::info), "");
-
 #[rustfmt::skip]
 const SERVER: &[Command] = &[
     row("info", -1, NONE, NO_KEY, data!(info::info), "Reports on the server.").takes("[section ...]"),
@@ -278,7 +276,7 @@ const SERVER: &[Command] = &[
         row("config|rewrite", 2, ADMIN, NO_KEY, plain!(config::rewrite), "Fails: there is no file of settings."),
         help("config|help"),
     ], "Reads and changes settings."),
-    parent("command", -1, &[
+    row("command", -1, NONE, NO_KEY, plain!(introspection::info), "Describes the commands.").with_subcommands(&[
         row("command|count", 2, NONE, NO_KEY, plain!(introspection::count), "Counts the commands."),
         row("command|list", -2, NONE, NO_KEY, plain!(introspection::list), "Names the commands.")
             .takes("[FILTERBY ACLCAT category|PATTERN pattern]"),
@@ -289,7 +287,7 @@ const SERVER: &[Command] = &[
         row("command|getkeys", -3, NONE, NO_KEY, plain!(introspection::getkeys), "Picks the keys out of a request.")
             .takes("command [argument ...]"),
         help("command|help"),
-    ], "Describes the commands."),
+    ]),
     parent("function", -2, &[
         row("function|flush", -2, NONE, NO_KEY, plain!(keys::function_flush), "Does nothing: there are no functions.")
             .takes("[SYNC|ASYNC]"),

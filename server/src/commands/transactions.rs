@@ -5,46 +5,22 @@ use std::mem;
 use foldhash::HashMap;
 use zstore::{Transaction, Watch};
 
-use super::{Call, Command, Failure, Flags, Outcome};
-use crate::client::Client;
+use crate::call::{Call, Command};
+use crate::client::{Client, Queue};
+use crate::failure::{Failure, Outcome};
 use crate::limits::{MAX_QUEUED_BYTES, MAX_QUEUED_COMMANDS, MAX_WATCHED_KEYS};
-use crate::resp::{Args, Requests};
+use crate::resp::Args;
+use crate::spec::Flags;
 
-/// The commands between MULTI and EXEC.
-#[derive(Default)]
-pub(crate) struct Queue {
-    commands: Vec<&'static Command>,
-    requests: Requests,
-    /// A command was refused, so EXEC will run none.
-    spoiled: bool,
-}
-
-impl Queue {
-    pub fn len(&self) -> usize {
-        self.commands.len()
-    }
-
-    pub fn spoil(&mut self) {
-        *self = Self { spoiled: true, ..Self::default() };
-    }
-
-    fn iter(&self) -> impl Iterator<Item = (&'static Command, Args<'_>)> {
-        self.commands.iter().copied().zip(self.requests.iter())
-    }
-
-    fn any(&self, test: impl Fn(&Command) -> bool) -> bool {
-        self.commands.iter().any(|command| test(command))
-    }
-}
-
-pub(crate) fn enqueue(command: &'static Command, call: &mut Call<'_>) -> Outcome {
+pub(crate) fn enqueue(call: &mut Call<'_>) -> Outcome {
     if let Some(queue) = call.client.transaction.as_mut().filter(|queue| !queue.spoiled) {
-        if queue.len() >= MAX_QUEUED_COMMANDS || queue.requests.size() + call.args.byte_len() > MAX_QUEUED_BYTES {
+        if queue.requests.len() >= MAX_QUEUED_COMMANDS
+            || queue.requests.size() + call.args.byte_len() > MAX_QUEUED_BYTES
+        {
             queue.spoil();
             let limits = format!("{MAX_QUEUED_COMMANDS} commands and {MAX_QUEUED_BYTES} bytes");
             return Err(format!("ERR a transaction holds at most {limits}").into());
         }
-        queue.commands.push(command);
         queue.requests.push(call.args);
     }
     call.out.status("QUEUED");
@@ -121,18 +97,21 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
     if queue.spoiled {
         return Err("EXECABORT Transaction discarded because of previous errors.".into());
     }
-    call.work.spend(queue.len() + watches.len())?;
+    call.work.spend(queue.requests.len() + watches.len())?;
     queue.requests.iter().try_for_each(|args| call.work.spend_on_request(args))?;
-    if queue.any(|command| !command.has(Flags::READ.and(Flags::WRITE))) {
+    let find = |args| (call.table.find(args).expect("only known commands are queued"), args);
+    let queue: Vec<_> = queue.requests.iter().map(find).collect();
+    let any = |test: fn(&Command) -> bool| queue.iter().any(|(command, _)| test(command));
+    if any(|command| !command.has(Flags::READ.and(Flags::WRITE))) {
         // What happens outside the store cannot be rolled back, so there must be no second attempt.
         call.work.heavy()?;
     }
-    if queue.any(|command| command.has(Flags::GROWS)) {
+    if any(|command| command.has(Flags::GROWS)) {
         call.check_memory().map_err(aborted)?;
     }
 
-    let keys = || queue.iter().flat_map(|(command, args)| command.keys(args)).chain(watches.keys().map(Vec::as_slice));
-    let (store, flushes) = (&call.server.store, queue.any(Command::writes_all_keys));
+    let keys = || queue.iter().flat_map(|&(command, args)| command.keys(args)).chain(watches.keys().map(Vec::as_slice));
+    let (store, flushes) = (&call.server.store, any(Command::writes_all_keys));
     call.work.reserve(keys(), flushes)?;
     let body = |transaction: &Transaction<'_>| {
         if !watches.values().all(|watch| transaction.is_unchanged(watch)) {
@@ -140,7 +119,7 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
             return Ok(());
         }
         call.out.array(queue.len());
-        queue.iter().try_for_each(|(command, args)| run_queued(call, command, args, transaction))
+        queue.iter().try_for_each(|&(command, args)| run_queued(call, command, args, transaction))
     };
     if flushes { store.flushing_transaction(keys(), body) } else { store.transaction(keys(), body) }
 }
@@ -148,11 +127,7 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
 /// An error becomes that command's reply, and the transaction goes on.
 fn run_queued(exec: &mut Call<'_>, command: &Command, args: Args<'_>, transaction: &Transaction<'_>) -> Outcome {
     let mark = exec.out.mark();
-    let call = &mut Call {
-        in_exec: true,
-        reply_start: exec.reply_start,
-        ..Call::new(args, exec.out, exec.client, exec.server, exec.work)
-    };
+    let call = &mut exec.nested(args);
     match command.run_in_transaction(call, transaction) {
         Err(Failure::Error(text)) => {
             call.out.rewind(mark);

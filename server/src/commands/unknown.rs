@@ -1,8 +1,8 @@
 //! The answer to a request that is not in the table.
 
-use super::call::{MAX_ECHO_LEN, echo};
-use super::{Call, Failure, Outcome, spec};
+use crate::call::Call;
 use crate::client::Ending;
+use crate::failure::{Failure, MAX_ECHO_LEN, Outcome, echo};
 
 /// Redis commands that are left out on purpose, by the reason why.
 const LEFT_OUT: &[(&str, &str)] = &[
@@ -40,7 +40,7 @@ pub(crate) fn unknown(call: &mut Call<'_>) -> Outcome {
     let name = &call.args[0];
     let is_named = |names: &str| names.split(' ').any(|known| name.eq_ignore_ascii_case(known.as_bytes()));
     let reason = LEFT_OUT.iter().find(|(_, names)| is_named(names)).map(|(reason, _)| reason);
-    Err(match (spec::find_by_name(name).and(call.args.get(1)), reason) {
+    Err(match (call.table.find_by_name(name).and(call.args.get(1)), reason) {
         (Some(subcommand), Some(reason)) => {
             Failure::echoing("ERR unknown subcommand '", subcommand, &format!("': {reason}"))
         }

@@ -7,7 +7,8 @@ use crossbeam_utils::CachePadded;
 use parking_lot::{Condvar, Mutex};
 use zstore::Store;
 
-use super::{Folder, SaveRules};
+use super::folder::Folder;
+use super::rules::SaveRules;
 
 /// How often the rules are checked.
 const TICK: Duration = Duration::from_millis(250);

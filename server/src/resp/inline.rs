@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::ProtocolError;
+use super::error::ProtocolError;
 use super::number::is_space;
 
 /// Reports where each word of `line` lies. Quotes and escapes are resolved in place, which works

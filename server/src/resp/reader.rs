@@ -3,49 +3,17 @@
 //! The reader keeps its place between reads, so a request costs the same however it is cut up. It
 //! allocates only for bytes that have arrived, never for a length that a header announces.
 
-use std::{fmt, mem};
+use std::mem;
 
-use super::args::Span;
-use super::{Requests, inline, number};
+use super::args::{Requests, Span};
+use super::error::ProtocolError;
+use super::{inline, number};
 use crate::limits::{KEPT_BUFFER_LEN, Limits};
 
 /// The least room offered to a read.
 const READ_LEN: usize = 16 << 10;
 /// No `i64` and its line end take more.
 const MAX_LENGTH_LINE: usize = 22;
-
-/// Why a connection's bytes are not requests. The connection cannot go on after one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ProtocolError {
-    ArgumentCount,
-    BulkLength,
-    ArgumentCountBeforeAuth,
-    BulkLengthBeforeAuth,
-    ExpectedBulk(u8),
-    ExpectedLineEnd,
-    InlineTooLong,
-    RequestTooLong,
-    UnbalancedQuotes,
-}
-
-impl fmt::Display for ProtocolError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Protocol error: ")?;
-        f.write_str(match self {
-            Self::ArgumentCount => "invalid multibulk length",
-            Self::BulkLength => "invalid bulk length",
-            Self::ArgumentCountBeforeAuth => "unauthenticated multibulk length",
-            Self::BulkLengthBeforeAuth => "unauthenticated bulk length",
-            Self::ExpectedBulk(byte) => return write!(f, "expected '$', got '{}'", char::from(*byte)),
-            Self::ExpectedLineEnd => "expected CRLF after a bulk string",
-            Self::InlineTooLong => "too big inline request",
-            Self::RequestTooLong => "too big request",
-            Self::UnbalancedQuotes => "unbalanced quotes in request",
-        })
-    }
-}
-
-impl std::error::Error for ProtocolError {}
 
 /// A connection's input buffer and its parser.
 #[derive(Debug, Default)]

@@ -4,6 +4,7 @@ mod blocking;
 mod commands;
 mod fairness;
 mod harness;
+mod imports;
 mod limits;
 mod parser;
 mod parser_laws;

@@ -1,35 +1,25 @@
-//! What the table says about a command, and how a request finds its entry and runs it.
-
-use std::sync::LazyLock;
-use std::sync::atomic::Ordering::Relaxed;
+//! What the table says about a command, and how a request finds its entry.
+//!
+//! The types here leave open what an entry runs, so that they need not know what a command is given.
 
 use foldhash::HashMap;
-use zstore::{Store, Transaction};
 
-use super::{Call, Outcome, parse, table};
 use crate::resp::{Args, number};
 
-pub(crate) struct Command {
+#[derive(Clone, Copy)]
+pub(crate) struct Spec<A: 'static> {
     /// In lower case. A subcommand's has the form `client|id`.
     pub name: &'static str,
     /// The number of words, name included. A negative one is a minimum.
     pub arity: i8,
     pub flags: Flags,
     pub key_positions: Keys,
-    pub action: Action,
+    pub action: A,
+    /// If there are any, a second word picks one of them.
+    pub subcommands: &'static [Self],
     pub summary: &'static str,
     /// The arguments, for people to read.
     pub syntax: &'static str,
-}
-
-pub(crate) enum Action {
-    /// One function, compiled for each of the store's modes.
-    Run {
-        directly: fn(&mut Call<'_>, &Store) -> Outcome,
-        in_transaction: fn(&mut Call<'_>, &Transaction<'_>) -> Outcome,
-    },
-    /// The second word picks one of these.
-    Choose(&'static [Command]),
 }
 
 #[derive(Clone, Copy)]
@@ -75,9 +65,15 @@ pub(crate) enum Keys {
     Stored,
 }
 
-impl Command {
-    pub const fn takes(self, syntax: &'static str) -> Self {
-        Self { syntax, ..self }
+impl<A> Spec<A> {
+    pub const fn takes(mut self, syntax: &'static str) -> Self {
+        self.syntax = syntax;
+        self
+    }
+
+    pub const fn with_subcommands(mut self, subcommands: &'static [Self]) -> Self {
+        self.subcommands = subcommands;
+        self
     }
 
     /// Whether it has any of `flags`.
@@ -92,28 +88,22 @@ impl Command {
         len == words || self.arity < 0 && len > words
     }
 
-    pub fn subcommands(&self) -> &'static [Command] {
-        match self.action {
-            Action::Choose(subcommands) => subcommands,
-            Action::Run { .. } => &[],
-        }
-    }
-
     /// The name without that of its parent.
     pub fn own_name(&self) -> &'static str {
         self.name.split_once('|').map_or(self.name, |(_, own)| own)
     }
 
-    pub fn subcommand(&self, name: &[u8]) -> Option<&'static Command> {
-        self.subcommands().iter().find(|subcommand| name.eq_ignore_ascii_case(subcommand.own_name().as_bytes()))
+    pub fn subcommand(&self, name: &[u8]) -> Option<&'static Self> {
+        self.subcommands.iter().find(|subcommand| name.eq_ignore_ascii_case(subcommand.own_name().as_bytes()))
     }
 
     /// The keys of a request of the right length. A bad count of keys gives none of them.
     #[inline]
-    pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a, A> {
         let counted = |at: usize| {
             let count = number::parse_integer(&args[at])?.try_into().ok()?;
-            parse::keys_and_options(args.tail(at + 1), count).ok().map(|(keys, _)| keys)
+            let rest = args.tail(at + 1);
+            (count <= rest.len()).then(|| rest.slice(0..count))
         };
         let (destination, keys) = match self.key_positions {
             Keys::None => (None, None),
@@ -154,41 +144,37 @@ impl Command {
         // Hashing a long member twice would cost more than its cache miss.
         Some((args.get(1)?, args.get(member)?)).filter(|_| args.byte_len() <= 1024)
     }
+}
 
-    #[inline]
-    pub fn run_directly(&self, call: &mut Call<'_>) -> Outcome {
-        match self.action {
-            Action::Run { directly, .. } => directly(call, &call.server.store)?,
-            Action::Choose(_) => super::unknown(call)?,
-        }
-        self.finish(call)
+pub(crate) struct Group<A: 'static> {
+    /// Its name in COMMAND DOCS.
+    pub name: &'static str,
+    /// Its ACL category in COMMAND INFO.
+    pub category: Option<&'static str>,
+    pub commands: &'static [Spec<A>],
+}
+
+pub(crate) struct Table<A: 'static> {
+    pub groups: &'static [Group<A>],
+    by_name: HashMap<(u128, usize), &'static Spec<A>>,
+}
+
+impl<A> Table<A> {
+    pub fn new(groups: &'static [Group<A>]) -> Self {
+        let entry = |spec: &'static Spec<A>| (name_key(spec.name.as_bytes()).expect("names are short"), spec);
+        Self { groups, by_name: groups.iter().flat_map(|group| group.commands).map(entry).collect() }
     }
 
-    pub fn run_in_transaction(&self, call: &mut Call<'_>, transaction: &Transaction<'_>) -> Outcome {
-        match self.action {
-            Action::Run { in_transaction, .. } => in_transaction(call, transaction)?,
-            Action::Choose(_) => super::unknown(call)?,
-        }
-        self.finish(call)
+    #[inline]
+    pub fn find_by_name(&self, name: &[u8]) -> Option<&'static Spec<A>> {
+        self.by_name.get(&name_key(name)?).copied()
     }
 
+    /// The command, or subcommand, that a request asks for.
     #[inline]
-    fn finish(&self, call: &mut Call<'_>) -> Outcome {
-        if self.has(Flags::WRITE) {
-            call.client.changes += u64::from(call.client.blocked.is_none());
-            let waiters = &call.server.waiters;
-            if waiters.len() > 0 && call.client.blocked.is_none() {
-                let awaited = self.keys(call.args).filter(|key| waiters.await_key(key));
-                call.client.awaited_keys.extend(awaited.map(<[u8]>::to_vec));
-            }
-        } else if !self.has(Flags::UNQUEUED) {
-            // The replies of writes and of EXEC are exempt: dropping one would lose popped members.
-            let limit = call.server.settings.max_reply_len.load(Relaxed);
-            if call.out.mark() - call.reply_start > limit {
-                return Err(format!("ERR reply is longer than the limit of {limit} bytes (max-reply-size)").into());
-            }
-        }
-        Ok(())
+    pub fn find(&self, args: Args<'_>) -> Option<&'static Spec<A>> {
+        let spec = self.find_by_name(args.get(0)?)?;
+        if spec.subcommands.is_empty() || args.len() == 1 { Some(spec) } else { spec.subcommand(&args[1]) }
     }
 }
 
@@ -199,26 +185,4 @@ fn name_key(name: &[u8]) -> Option<(u128, usize)> {
     padded.get_mut(..name.len())?.copy_from_slice(name);
     padded.make_ascii_lowercase();
     Some((u128::from_le_bytes(padded), name.len()))
-}
-
-static BY_NAME: LazyLock<HashMap<(u128, usize), &Command>> = LazyLock::new(|| {
-    let entry = |command: &'static Command| (name_key(command.name.as_bytes()).expect("names are short"), command);
-    table::GROUPS.iter().flat_map(|group| group.commands).map(entry).collect()
-});
-
-#[inline]
-pub(super) fn find_by_name(name: &[u8]) -> Option<&'static Command> {
-    BY_NAME.get(&name_key(name)?).copied()
-}
-
-/// The command, or subcommand, that a request asks for.
-#[inline]
-pub(crate) fn find(args: Args<'_>) -> Option<&'static Command> {
-    let command = find_by_name(args.get(0)?)?;
-    match (&command.action, args.get(1)) {
-        (Action::Choose(_), Some(name)) => command.subcommand(name),
-        // The one parent that also works alone, as its subcommand INFO.
-        (Action::Choose(_), None) if command.arity == -1 => Some(&table::BARE_COMMAND),
-        _ => Some(command),
-    }
 }

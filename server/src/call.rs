@@ -1,0 +1,132 @@
+//! What a command is given, and how it is run.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use zstore::{Members, Store, Transaction};
+
+use crate::client::Client;
+use crate::failure::Outcome;
+use crate::resp::{Args, Reply};
+use crate::server::Server;
+use crate::spec::{Flags, Spec, Table};
+use crate::work::Work;
+
+pub(crate) type Command = Spec<Action>;
+
+/// One function, compiled for each of the store's modes.
+#[derive(Clone, Copy)]
+pub(crate) struct Action {
+    pub directly: fn(&mut Call<'_>, &Store) -> Outcome,
+    pub in_transaction: fn(&mut Call<'_>, &Transaction<'_>) -> Outcome,
+}
+
+pub(crate) struct Call<'a> {
+    /// The command's name is the first.
+    pub args: Args<'a>,
+    pub out: &'a mut Reply,
+    pub client: &'a mut Client,
+    pub server: &'static Server,
+    /// Commands that run or describe others find them here, as the table imports them all.
+    pub table: &'static Table<Action>,
+    pub work: &'a Work<'a>,
+    /// Inside EXEC a command must not block, nor use any store but the one that it is given.
+    pub in_exec: bool,
+    /// Where the reply starts; inside EXEC, the reply of the whole transaction.
+    pub reply_start: usize,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub fn new(
+        args: Args<'a>,
+        out: &'a mut Reply,
+        client: &'a mut Client,
+        server: &'static Server,
+        table: &'static Table<Action>,
+        work: &'a Work<'a>,
+    ) -> Self {
+        Self { args, reply_start: out.mark(), out, client, server, table, work, in_exec: false }
+    }
+
+    /// The call of a command that this one runs inside its transaction.
+    #[inline]
+    pub fn nested<'b>(&'b mut self, args: Args<'b>) -> Call<'b> {
+        let call = Call::new(args, self.out, self.client, self.server, self.table, self.work);
+        Call { in_exec: true, reply_start: self.reply_start, ..call }
+    }
+
+    /// The command's name, in lower case.
+    pub fn name(&self) -> String {
+        String::from_utf8_lossy(&self.args[0]).to_lowercase()
+    }
+
+    #[inline]
+    pub fn check_memory(&self) -> Outcome {
+        if self.server.is_over_maxmemory() {
+            return Err("OOM command not allowed when used memory > 'maxmemory'.".into());
+        }
+        Ok(())
+    }
+
+    /// Writes a list of members, with their scores or without.
+    pub fn reply_members(&mut self, members: &Members, with_scores: bool) {
+        if !with_scores {
+            self.out.bulks(members.iter().map(|(member, _)| member));
+        } else if self.out.is_resp3() {
+            self.reply_pairs(members);
+        } else {
+            self.reply_flat(members);
+        }
+    }
+
+    /// Writes members and scores by turns, in one array.
+    pub fn reply_flat(&mut self, members: &Members) {
+        self.out.array(members.len() * 2);
+        for (member, score) in members {
+            self.out.bulk(member);
+            self.out.score(score);
+        }
+    }
+
+    /// Writes an array for each member and its score.
+    pub fn reply_pairs(&mut self, members: &Members) {
+        self.out.array(members.len());
+        for (member, score) in members {
+            self.out.array(2);
+            self.out.bulk(member);
+            self.out.score(score);
+        }
+    }
+}
+
+impl Command {
+    #[inline]
+    pub fn run_directly(&self, call: &mut Call<'_>) -> Outcome {
+        (self.action.directly)(call, &call.server.store)?;
+        self.finish(call)
+    }
+
+    pub fn run_in_transaction(&self, call: &mut Call<'_>, transaction: &Transaction<'_>) -> Outcome {
+        (self.action.in_transaction)(call, transaction)?;
+        self.finish(call)
+    }
+
+    #[inline]
+    fn finish(&self, call: &mut Call<'_>) -> Outcome {
+        if self.has(Flags::WRITE) {
+            call.client.changes += u64::from(call.client.blocked.is_none());
+            let waiters = &call.server.waiters;
+            if waiters.len() > 0 && call.client.blocked.is_none() {
+                let awaited = self.keys(call.args).filter(|key| waiters.await_key(key));
+                call.client.awaited_keys.extend(awaited.map(<[u8]>::to_vec));
+            }
+        } else if !self.has(Flags::UNQUEUED) {
+            // The replies of writes and of EXEC are exempt: dropping one would lose popped members.
+            let limit = call.server.settings.max_reply_len.load(Relaxed);
+            if call.out.mark() - call.reply_start > limit {
+                return Err(format!("ERR reply is longer than the limit of {limit} bytes (max-reply-size)").into());
+            }
+        }
+        Ok(())
+    }
+}
