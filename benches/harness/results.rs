@@ -158,7 +158,7 @@ impl<'a> Scoreboard<'a> {
 
     fn print_line(&self, case: &str, unit: &str, cells: impl Iterator<Item = String>) {
         if !self.output.replaces_table() {
-            let line = cells.fold(format!("{case:<28}{unit:<16}"), |line, cell| format!("{line}{cell:>10}"));
+            let line = cells.fold(format!("{case:<28}{unit:<16}"), |line, cell| format!("{line}{cell:>13}"));
             println!("{}", line.trim_end());
         }
     }

@@ -59,7 +59,7 @@ pub enum Rivals {
 
 impl Rivals {
     pub fn include(self, kind: Kind) -> bool {
-        kind != Kind::Zstore
+        kind.is_peer()
             && match self {
                 Self::All => true,
                 Self::LockFree => !kind.is_atomic(),

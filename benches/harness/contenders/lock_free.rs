@@ -10,26 +10,26 @@ use crossbeam_epoch::{Guard, default_collector, pin};
 use crossbeam_skiplist::base::{Entry as Node, SkipList};
 use foldhash::fast::RandomState;
 
-use super::peer::{Entry, Keyspace, get_or_create};
+use super::peer::{Entry, Form, Keyspace, get_or_create};
 use super::{Contender, ScanPlan};
 use crate::digest::Digest;
 
-struct Set {
+struct Set<M> {
     /// Scores change in place, so an update allocates only its skip list node.
-    scores: papaya::HashMap<Arc<[u8]>, AtomicU64, RandomState>,
+    scores: papaya::HashMap<M, AtomicU64, RandomState>,
     /// The list under `SkipSet`, which walks without counting references.
-    order: SkipList<Entry, ()>,
+    order: SkipList<Entry<M>, ()>,
 }
 
 fn load(score: &AtomicU64) -> f64 {
     f64::from_bits(score.load(Acquire))
 }
 
-impl Set {
+impl<M: Form> Set<M> {
     fn update(&self, member: &[u8], new_score: impl Fn(f64) -> f64) -> f64 {
         let (scores, guard) = (self.scores.pin(), &pin());
         let Some((member, cell)) = scores.get_key_value(member) else {
-            let entry = Entry { score: new_score(0.0), member: member.into() };
+            let entry = Entry { score: new_score(0.0), member: M::from(member) };
             let score = entry.score;
             if scores.try_insert(entry.member.clone(), AtomicU64::new(score.to_bits())).is_err() {
                 return self.update(member, new_score);
@@ -52,14 +52,14 @@ impl Set {
         score
     }
 
-    fn unindex(&self, entry: &Entry, guard: &Guard) {
+    fn unindex(&self, entry: &Entry<M>, guard: &Guard) {
         if let Some(node) = self.order.remove(entry, guard) {
             node.release(guard);
         }
     }
 
     /// Whether this call was the one to remove the node.
-    fn remove_node(&self, node: &Node<'_, '_, Entry, ()>) -> bool {
+    fn remove_node(&self, node: &Node<'_, '_, Entry<M>, ()>) -> bool {
         let removed = node.remove();
         if removed {
             self.scores.pin().remove(&*node.key().member);
@@ -69,13 +69,13 @@ impl Set {
 }
 
 #[derive(Default)]
-pub struct LockFree {
-    keyspace: Keyspace<Set>,
+pub struct LockFree<M> {
+    keyspace: Keyspace<Set<M>>,
     /// Shared, because a collector for each key would take kilobytes.
     collector: Arc<seize::Collector>,
 }
 
-impl LockFree {
+impl<M: Form> LockFree<M> {
     fn update(&self, key: &[u8], member: &[u8], new_score: impl Fn(f64) -> f64) -> f64 {
         let create = || Set {
             scores: papaya::HashMap::builder()
@@ -88,7 +88,7 @@ impl LockFree {
     }
 }
 
-impl Contender for LockFree {
+impl<M: Form> Contender for LockFree<M> {
     fn zadd(&self, key: &[u8], member: &[u8], score: f64) {
         self.update(key, member, |_| score);
     }

@@ -9,7 +9,7 @@ use hashbrown::{HashTable, hash_table};
 use parking_lot::RwLock;
 use rayon::prelude::*;
 
-use super::peer::{Entry, Keyspace, get_or_create};
+use super::peer::{Entry, Form, Keyspace, get_or_create};
 use super::{Algebra, Contender, ScanPlan};
 use crate::digest::Digest;
 
@@ -17,41 +17,41 @@ use crate::digest::Digest;
 /// and every set reserves a whole node.
 const INDEXSET_NODE: usize = 128;
 
-pub trait OrderIndex: Send + Sync {
-    fn from_sorted(entries: Vec<Entry>) -> Self;
-    fn insert(&mut self, entry: Entry);
-    fn take(&mut self, entry: &Entry) -> Option<Entry>;
-    fn pop_first(&mut self) -> Option<Entry>;
-    fn descending(&self) -> impl Iterator<Item = &Entry>;
-    fn drain(&mut self, range: Range<Entry>, removed: impl FnMut(Entry));
-    fn rank(&self, entry: &Entry) -> usize;
+pub trait OrderIndex<M: Form>: Send + Sync {
+    fn from_sorted(entries: Vec<Entry<M>>) -> Self;
+    fn insert(&mut self, entry: Entry<M>);
+    fn take(&mut self, entry: &Entry<M>) -> Option<Entry<M>>;
+    fn pop_first(&mut self) -> Option<Entry<M>>;
+    fn descending(&self) -> impl Iterator<Item = &Entry<M>>;
+    fn drain(&mut self, range: Range<Entry<M>>, removed: impl FnMut(Entry<M>));
+    fn rank(&self, entry: &Entry<M>) -> usize;
 }
 
 /// The methods that both ordered sets spell alike.
 macro_rules! forward_to_inherent_methods {
     () => {
-        fn insert(&mut self, entry: Entry) {
+        fn insert(&mut self, entry: Entry<M>) {
             self.insert(entry);
         }
 
-        fn take(&mut self, entry: &Entry) -> Option<Entry> {
+        fn take(&mut self, entry: &Entry<M>) -> Option<Entry<M>> {
             self.take(entry)
         }
 
-        fn pop_first(&mut self) -> Option<Entry> {
+        fn pop_first(&mut self) -> Option<Entry<M>> {
             self.pop_first()
         }
 
-        fn descending(&self) -> impl Iterator<Item = &Entry> {
+        fn descending(&self) -> impl Iterator<Item = &Entry<M>> {
             self.iter().rev()
         }
     };
 }
 
-impl OrderIndex for indexset::BTreeSet<Entry> {
+impl<M: Form> OrderIndex<M> for indexset::BTreeSet<Entry<M>> {
     forward_to_inherent_methods!();
 
-    fn from_sorted(entries: Vec<Entry>) -> Self {
+    fn from_sorted(entries: Vec<Entry<M>>) -> Self {
         let mut index = Self::with_maximum_node_size(INDEXSET_NODE);
         for entry in entries {
             index.insert(entry);
@@ -59,46 +59,46 @@ impl OrderIndex for indexset::BTreeSet<Entry> {
         index
     }
 
-    fn drain(&mut self, range: Range<Entry>, mut removed: impl FnMut(Entry)) {
+    fn drain(&mut self, range: Range<Entry<M>>, mut removed: impl FnMut(Entry<M>)) {
         for rank in (self.rank(&range.start)..self.rank(&range.end)).rev() {
             removed(self.pop_index(rank));
         }
     }
 
-    fn rank(&self, entry: &Entry) -> usize {
+    fn rank(&self, entry: &Entry<M>) -> usize {
         self.rank(entry)
     }
 }
 
-impl OrderIndex for BTreeSet<Entry> {
+impl<M: Form> OrderIndex<M> for BTreeSet<Entry<M>> {
     forward_to_inherent_methods!();
 
-    fn from_sorted(entries: Vec<Entry>) -> Self {
+    fn from_sorted(entries: Vec<Entry<M>>) -> Self {
         entries.into_iter().collect()
     }
 
-    fn drain(&mut self, range: Range<Entry>, removed: impl FnMut(Entry)) {
+    fn drain(&mut self, range: Range<Entry<M>>, removed: impl FnMut(Entry<M>)) {
         self.extract_if(range, |_| true).for_each(removed);
     }
 
-    fn rank(&self, _: &Entry) -> usize {
+    fn rank(&self, _: &Entry<M>) -> usize {
         unreachable!("BTreeSet has no rank")
     }
 }
 
 /// The table holds whole entries, so a lookup's result searches the order
 /// index as it is, and a score moves without touching a reference count.
-struct Set<O> {
+struct Set<M, O> {
     hasher: RandomState,
-    table: HashTable<Entry>,
+    table: HashTable<Entry<M>>,
     order: O,
 }
 
-impl<O: OrderIndex> Set<O> {
+impl<M: Form, O: OrderIndex<M>> Set<M, O> {
     /// From entries with distinct members.
-    fn new(mut entries: Vec<Entry>) -> Self {
+    fn new(mut entries: Vec<Entry<M>>) -> Self {
         let hasher = RandomState::default();
-        let hash = |entry: &Entry| hasher.hash_one(&*entry.member);
+        let hash = |entry: &Entry<M>| hasher.hash_one(&*entry.member);
         let mut table = HashTable::with_capacity(entries.len());
         for entry in &entries {
             table.insert_unique(hash(entry), entry.clone(), hash);
@@ -107,7 +107,7 @@ impl<O: OrderIndex> Set<O> {
         Self { hasher, table, order: O::from_sorted(entries) }
     }
 
-    fn get(&self, member: &[u8]) -> Option<&Entry> {
+    fn get(&self, member: &[u8]) -> Option<&Entry<M>> {
         self.table.find(self.hasher.hash_one(member), |entry| *entry.member == *member)
     }
 
@@ -129,7 +129,7 @@ impl<O: OrderIndex> Set<O> {
                 score
             }
             hash_table::Entry::Vacant(slot) => {
-                let entry = Entry { score: new_score(0.0), member: member.into() };
+                let entry = Entry { score: new_score(0.0), member: M::from(member) };
                 self.order.insert(entry.clone());
                 slot.insert(entry).get().score
             }
@@ -145,8 +145,8 @@ impl<O: OrderIndex> Set<O> {
         before - self.table.len()
     }
 
-    fn combine(&self, how: Algebra, other: &Self) -> Vec<Entry> {
-        let summed = |entry: &Entry| {
+    fn combine(&self, how: Algebra, other: &Self) -> Vec<Entry<M>> {
+        let summed = |entry: &Entry<M>| {
             let score = entry.score + other.get(&entry.member)?.score;
             Some(Entry { score, member: entry.member.clone() })
         };
@@ -162,33 +162,33 @@ impl<O: OrderIndex> Set<O> {
     }
 }
 
-fn take_from_table(table: &mut HashTable<Entry>, hasher: &RandomState, member: &[u8]) -> Option<Entry> {
+fn take_from_table<M: Form>(table: &mut HashTable<Entry<M>>, hasher: &RandomState, member: &[u8]) -> Option<Entry<M>> {
     let slot = table.find_entry(hasher.hash_one(member), |entry| *entry.member == *member);
     Some(slot.ok()?.remove().0)
 }
 
-pub struct Locked<O> {
-    keyspace: Keyspace<RwLock<Set<O>>>,
+pub struct Locked<M, O> {
+    keyspace: Keyspace<RwLock<Set<M, O>>>,
 }
 
-impl<O> Default for Locked<O> {
+impl<M, O> Default for Locked<M, O> {
     fn default() -> Self {
         Self { keyspace: Keyspace::default() }
     }
 }
 
-impl<O: OrderIndex> Locked<O> {
-    fn read<T>(&self, key: &[u8], read: impl FnOnce(&Set<O>) -> T) -> Option<T> {
+impl<M: Form, O: OrderIndex<M>> Locked<M, O> {
+    fn read<T>(&self, key: &[u8], read: impl FnOnce(&Set<M, O>) -> T) -> Option<T> {
         self.keyspace.get(key).map(|set| read(&set.read()))
     }
 
-    fn write<T>(&self, key: &[u8], write: impl FnOnce(&mut Set<O>) -> T) -> T {
+    fn write<T>(&self, key: &[u8], write: impl FnOnce(&mut Set<M, O>) -> T) -> T {
         let set = get_or_create(&self.keyspace, key, || RwLock::new(Set::new(Vec::new())));
         write(&mut set.write())
     }
 }
 
-impl<O: OrderIndex> Contender for Locked<O> {
+impl<M: Form, O: OrderIndex<M>> Contender for Locked<M, O> {
     fn zadd(&self, key: &[u8], member: &[u8], score: f64) {
         self.write(key, |set| set.update(member, |_| score));
     }
@@ -261,7 +261,7 @@ impl<O: OrderIndex> Contender for Locked<O> {
     }
 
     fn parallel_scan(&self, key: &[u8]) -> Digest {
-        let read = |mut digest: Digest, entry: &Entry| {
+        let read = |mut digest: Digest, entry: &Entry<M>| {
             digest.read(&entry.member, entry.score);
             digest
         };

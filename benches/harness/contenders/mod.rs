@@ -1,15 +1,16 @@
 //! zstore and its three peers, behind one trait.
 
 mod embedded;
+mod kinds;
 mod lock_free;
 mod locked;
 mod peer;
 
 use std::ops::Range;
 
-use clap::ValueEnum;
 use zstore::{Pattern, ScanOptions};
 
+pub(crate) use self::kinds::{AnyContender, Kind, with_contender};
 use crate::digest::Digest;
 
 /// Sorted sets under keys. Scores are never NaN. The methods with a default
@@ -94,68 +95,3 @@ impl ScanPlan {
         };
     }
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Kind {
-    Zstore,
-    /// RwLock over hashbrown and indexset
-    Indexset,
-    /// RwLock over hashbrown and std's BTreeSet: no rank
-    Btree,
-    /// papaya with crossbeam-skiplist: lock-free, not atomic, no rank
-    Skiplist,
-}
-
-impl Kind {
-    /// The kinds in `chosen`, once each, or all of them if it is empty.
-    pub fn selected(chosen: &[Kind]) -> Vec<Kind> {
-        let all = Self::value_variants().iter().copied();
-        all.filter(|kind| chosen.is_empty() || chosen.contains(kind)).collect()
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Zstore => "zstore",
-            Self::Indexset => "indexset",
-            Self::Btree => "btree",
-            Self::Skiplist => "skiplist",
-        }
-    }
-
-    pub fn has_rank(self) -> bool {
-        matches!(self, Self::Zstore | Self::Indexset)
-    }
-
-    pub fn is_atomic(self) -> bool {
-        self != Self::Skiplist
-    }
-
-    pub fn create(self) -> AnyContender {
-        match self {
-            Self::Zstore => AnyContender::Zstore(Default::default()),
-            Self::Indexset => AnyContender::Indexset(Default::default()),
-            Self::Btree => AnyContender::Btree(Default::default()),
-            Self::Skiplist => AnyContender::Skiplist(Default::default()),
-        }
-    }
-}
-
-pub enum AnyContender {
-    Zstore(zstore::Store),
-    Indexset(locked::Locked<indexset::BTreeSet<peer::Entry>>),
-    Btree(locked::Locked<std::collections::BTreeSet<peer::Entry>>),
-    Skiplist(lock_free::LockFree),
-}
-
-/// Evaluates `$body` with the concrete contender, so that no timed call is virtual.
-macro_rules! with_contender {
-    ($any:expr, |$name:ident| $body:expr) => {
-        match $any {
-            $crate::contenders::AnyContender::Zstore($name) => $body,
-            $crate::contenders::AnyContender::Indexset($name) => $body,
-            $crate::contenders::AnyContender::Btree($name) => $body,
-            $crate::contenders::AnyContender::Skiplist($name) => $body,
-        }
-    };
-}
-pub(crate) use with_contender;

@@ -1,24 +1,39 @@
 //! What the peers have in common.
 
+use std::borrow::Borrow;
 use std::cmp::Ordering;
+use std::hash::Hash;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use dashmap::DashMap;
 use dashmap::mapref::one::Ref;
+use ecow::EcoBytes;
 use foldhash::fast::RandomState;
 
-/// A member with its score, ordered as in a sorted set. The map and the order
-/// index share one copy of the bytes.
-#[derive(Clone)]
-pub struct Entry {
-    pub score: f64,
-    pub member: Arc<[u8]>,
+/// How a peer holds a member. Its map and its order index each keep a clone.
+pub trait Form:
+    Clone + Default + Ord + Hash + Send + Sync + Deref<Target = [u8]> + Borrow<[u8]> + for<'a> From<&'a [u8]> + 'static
+{
 }
 
-impl Entry {
+/// Up to 15 bytes lie inline, and clones of a longer member share one copy.
+impl Form for EcoBytes {}
+
+/// Clones always share one copy, so reading a member needs no branch.
+impl Form for Arc<[u8]> {}
+
+/// A member with its score, ordered as in a sorted set.
+#[derive(Clone)]
+pub struct Entry<M> {
+    pub score: f64,
+    pub member: M,
+}
+
+impl<M: Form> Entry<M> {
     /// Sorts before every member with this score.
     pub fn first_with(score: f64) -> Self {
-        Self { score, member: Arc::default() }
+        Self { score, member: M::default() }
     }
 
     pub fn pair(&self) -> (&[u8], f64) {
@@ -26,25 +41,25 @@ impl Entry {
     }
 }
 
-impl Ord for Entry {
+impl<M: Form> Ord for Entry<M> {
     fn cmp(&self, other: &Self) -> Ordering {
         self.score.total_cmp(&other.score).then_with(|| self.member.cmp(&other.member))
     }
 }
 
-impl PartialOrd for Entry {
+impl<M: Form> PartialOrd for Entry<M> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Entry {
+impl<M: Form> PartialEq for Entry<M> {
     fn eq(&self, other: &Self) -> bool {
         self.score == other.score && self.member == other.member
     }
 }
 
-impl Eq for Entry {}
+impl<M: Form> Eq for Entry<M> {}
 
 /// Calls work under the shard's read guard, which is cheaper than cloning an
 /// `Arc` to the set. An emptied set keeps its key, which spares the peers work.
