@@ -38,6 +38,13 @@ impl Position {
         self.0.checked_add(UNUSED_BITS + 1).map(Position)
     }
 
+    /// The position with the fewest significant bits that lies after this one and no later than `next`, which
+    /// is later. A cursor there shows only the bits that the two share, not the hash of either.
+    #[inline]
+    pub fn roundest_up_to(self, next: Position) -> Self {
+        Position(next.0 & u64::MAX << (self.0 ^ next.0).ilog2())
+    }
+
     /// The `count` bits that follow the first `skip`. `count` is at least 1.
     #[inline]
     pub fn bits(self, skip: u8, count: u8) -> usize {

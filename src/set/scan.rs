@@ -109,7 +109,7 @@ impl ScanStep<'_> {
         let last = placed.get(self.count - 1).map_or(Position::LAST, |&(position, ..)| position);
         let (taken, left) = placed.split_at(placed.partition_point(|&(position, ..)| position <= last));
         taken.iter().for_each(|&(_, member, score)| self.offer(member, score, page));
-        Walked { examined: taken.len(), next: left.first().map(|&(position, ..)| position) }
+        Walked { examined: taken.len(), next: left.first().map(|&(position, ..)| last.roundest_up_to(position)) }
     }
 
     /// Walks the table, then puts the transaction's changes in place of what they changed.

@@ -80,7 +80,7 @@ impl Link {
 impl Child<'_> {
     pub fn size(&self) -> usize {
         match self {
-            Child::Bucket(bucket) => bucket.size(),
+            Child::Bucket(bucket) => bucket.with_parts().map(Bucket::size).sum(),
             Child::Node(links) => size_of_val(*links),
         }
     }

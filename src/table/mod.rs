@@ -121,8 +121,8 @@ impl Table {
             for &(_, position, bucket) in &batch {
                 candidates.push(bucket.records().candidates(position).prefetched());
             }
-            for (&(name, ..), candidates) in batch.iter().zip(&candidates) {
-                found(candidates.slot_of(name).map(|slot| candidates.value(slot)));
+            for (&(name, position, _), candidates) in batch.iter().zip(&candidates) {
+                found(candidates.look_up(position, name).value());
             }
             if !batch.is_full() {
                 return;
@@ -171,7 +171,7 @@ impl Drop for Table {
         // SAFETY: nobody else can reach the table, every plan is installed, and each piece is visited once.
         self.visit(Link::load(&self.root), &mut |link, child| unsafe {
             if let Child::Bucket(bucket) = child {
-                bucket.records().long_names().for_each(|name| name.release());
+                bucket.with_parts().flat_map(|part| part.records().long_names()).for_each(|name| name.release());
             }
             link.free();
         });

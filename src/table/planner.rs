@@ -26,7 +26,7 @@ pub struct Edit<'a> {
 
 enum Replacement<'a> {
     One(Link),
-    /// Too many records for one bucket.
+    /// Records that may be too many for one bucket.
     Overflow(Vec<Record<'a>>),
 }
 
@@ -34,12 +34,8 @@ fn fits(len: usize, name_bytes: usize) -> bool {
     len <= BUCKET_RECORDS && name_bytes <= BUCKET_NAME_BYTES
 }
 
-fn size_of_all(records: &[Record<'_>]) -> Size {
-    Size::new(records.len(), records.iter().map(|record| record.name.stored_len()).sum())
-}
-
 fn is_one_bucket(span: Span, records: &[Record<'_>]) -> bool {
-    !span.can_split() || records.len() <= BUCKET_RECORDS && fits(records.len(), size_of_all(records).name_bytes())
+    !span.can_split() || records.len() <= BUCKET_RECORDS && fits(records.len(), Size::of(records).name_bytes())
 }
 
 /// How much room a new bucket gets for records that are added in place.
@@ -59,7 +55,7 @@ impl Spare {
             Spare::Churning => size.len().div_ceil(SPARE_SHARE_CHURNING),
             Spare::Growing | Spare::None => return size,
         };
-        let len = (size.len() + spare).min(BUCKET_RECORDS.max(size.len()));
+        let len = (size.len() + spare).min(BUCKET_RECORDS);
         Size::new(len, (size.name_bytes() * len).div_ceil(size.len().max(1)))
     }
 }
@@ -174,6 +170,9 @@ impl<'a> Planner<'a> {
     fn edit_bucket(&mut self, bucket: Bucket<'a>, edits: &[Edit<'a>]) -> Replacement<'a> {
         bucket.prefetch();
         (self.look_ahead)(edits.len());
+        if let Some(parts) = bucket.parts() {
+            return self.edit_crowd(parts, edits);
+        }
         let records = bucket.records();
         let (mut dropped, mut put) = (Slots::default(), SmallVec::<[Record<'a>; 1]>::new());
         for edit in edits {
@@ -204,6 +203,22 @@ impl<'a> Planner<'a> {
         Replacement::One(self.fresh(Link(builder.finish())))
     }
 
+    #[cold]
+    fn edit_crowd(&mut self, parts: &[Bucket<'a>], edits: &[Edit<'a>]) -> Replacement<'a> {
+        let mut kept: Vec<_> = parts.iter().map(|part| part.records()).collect();
+        let mut all = Vec::new();
+        for edit in edits {
+            let stored = kept.iter_mut().find_map(|records| {
+                let slot = records.slot_of(edit.name)?;
+                *records = records.without(Slots::one(slot));
+                Some(records.stored_name(slot))
+            });
+            all.extend(self.record_after(edit, stored));
+        }
+        all.extend(kept.into_iter().flat_map(|records| records.to_records(self.positions)));
+        Replacement::Overflow(all)
+    }
+
     /// The record that `edit` leaves, if any. `stored` is its name, if the table has that.
     fn record_after(&mut self, edit: &Edit<'a>, stored: Option<Name<'a>>) -> Option<Record<'a>> {
         let position = edit.position;
@@ -230,10 +245,11 @@ impl<'a> Planner<'a> {
     /// Builds whatever `records`, sorted by position, need to cover `span`.
     pub fn subtree(&mut self, span: Span, records: &[Record<'_>]) -> Link {
         if is_one_bucket(span, records) {
-            let shape = records.iter().fold(Shape::ANY, |shape, record| shape.with(record.name));
-            let mut builder = Builder::new(span, shape, self.spare.capacity(span, size_of_all(records)));
-            records.iter().for_each(|&record| builder.push(record));
-            return self.fresh(Link(builder.finish()));
+            let bucket = match records.len() {
+                ..=BUCKET_RECORDS => Builder::whole(span, records, self.spare.capacity(span, Size::of(records))),
+                _ => Builder::crowd(span, records),
+            };
+            return self.fresh(Link(bucket));
         }
         let mut grid = Grid::blank(span);
         self.spread(&mut grid, span, records);
@@ -251,9 +267,10 @@ impl<'a> Planner<'a> {
         self.spread(grid, high, above);
     }
 
+    /// `None` for a node or a crowd, which never merge.
     fn as_records(&self, link: Link) -> Option<Records<'a>> {
         match self.follow(link) {
-            Child::Bucket(bucket) => Some(bucket.records()),
+            Child::Bucket(bucket) => bucket.parts().is_none().then(|| bucket.records()),
             Child::Node(_) => None,
         }
     }

@@ -55,6 +55,9 @@ impl Table {
             }
             visit(records);
             examined += taken;
+            if let Some(parts) = bucket.parts() {
+                examined += visit_parts(parts, &mut visit);
+            }
 
             let next = next.filter(|&next| next <= last);
             match next {
@@ -108,4 +111,10 @@ impl Table {
             }
         }
     }
+}
+
+/// Visits a whole crowd, because a cursor cannot point into one position. Returns the number of its records.
+#[cold]
+fn visit_parts<'a>(parts: &[Bucket<'a>], visit: &mut dyn FnMut(Records<'a>)) -> usize {
+    parts.iter().map(|part| part.records()).inspect(|&records| visit(records)).map(Records::len).sum()
 }

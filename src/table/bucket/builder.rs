@@ -31,6 +31,7 @@ impl Builder {
             sorted: 0,
             depth: span.depth,
             has_long: false,
+            is_crowd: false,
             shape,
             tags: Default::default(),
         };
@@ -43,9 +44,15 @@ impl Builder {
         Builder { bucket, filled: Size::default(), tags: Tags([0; MOST_SLOTS]), has_long: false }
     }
 
+    /// A finished bucket of `records`, which are sorted by position.
     #[inline]
-    pub fn push(&mut self, record: Record<'_>) {
-        self.push_tagged(tag(record.position, self.bucket.span().depth), record.name, record.value);
+    pub fn whole(span: Span, records: &[Record<'_>], capacity: Size) -> *mut () {
+        let shape = records.iter().fold(Shape::ANY, |shape, record| shape.with(record.name));
+        let mut builder = Builder::new(span, shape, capacity);
+        for record in records {
+            builder.push_tagged(tag(record.position, span.depth), record.name, record.value);
+        }
+        builder.finish()
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use super::records::read_value;
 use super::tags::tag;
-use super::{Bucket, Name, Shape, Size, Slots};
+use super::{Bucket, Name, Records, Shape, Size, Slots};
 use crate::position::Position;
 use crate::sync::AtomicU64;
 use crate::sync::Ordering::{Relaxed, Release};
@@ -18,25 +18,40 @@ pub struct Lookup<'a> {
 
 const ABSENT: usize = 1 << u8::BITS;
 
+impl<'a> Records<'a> {
+    /// Finds `name` among these, which are its [`candidates`](Self::candidates).
+    #[inline(always)]
+    pub fn look_up(self, position: Position, name: &[u8]) -> Lookup<'a> {
+        let bucket = self.bucket();
+        match self.slot_of(name).map(|slot| (bucket, slot)).or_else(|| bucket.find_in_parts(name)) {
+            Some((bucket, place)) => Lookup { bucket, place },
+            None => bucket.absent(position),
+        }
+    }
+}
+
 impl<'a> Bucket<'a> {
     #[inline]
-    fn lookup(self, position: Position, slot: Option<usize>) -> Lookup<'a> {
-        Lookup { bucket: self, place: slot.unwrap_or(ABSENT + usize::from(tag(position, self.span().depth))) }
+    fn absent(self, position: Position) -> Lookup<'a> {
+        Lookup { bucket: self, place: ABSENT + usize::from(tag(position, self.span().depth)) }
     }
 
     #[inline(always)]
     pub fn find(self, position: Position, name: &[u8]) -> Lookup<'a> {
-        self.lookup(position, self.records().find(position, name))
+        self.records().candidates(position).look_up(position, name)
     }
 
     /// As `find`, for a caller that knows whether the name is there. That seldom needs more than the header.
     #[inline]
     pub fn find_known(self, position: Position, name: &[u8], is_there: bool) -> Lookup<'a> {
-        let slot = is_there.then(|| {
-            let candidates = self.records().candidates(position);
-            candidates.slots().only().or_else(|| candidates.slot_of(name))
-        });
-        self.lookup(position, slot.flatten())
+        if !is_there {
+            return self.absent(position);
+        }
+        let candidates = self.records().candidates(position);
+        match candidates.slots().only() {
+            Some(place) => Lookup { bucket: self, place },
+            None => candidates.look_up(position, name),
+        }
     }
 
     #[inline]

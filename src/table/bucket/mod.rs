@@ -15,6 +15,7 @@
 #![allow(unsafe_code)]
 
 mod builder;
+mod crowd;
 mod lookup;
 mod name;
 mod records;
@@ -63,6 +64,8 @@ struct Header {
     /// The slots that the builder filled, which are in the order of their tags.
     sorted: u8,
     has_long: bool,
+    /// See [`crowd`].
+    is_crowd: bool,
     /// A search reads all of these, even one that a writer is filling, and ignores those that are not live.
     tags: [PlainWord; MOST_SLOTS / 8],
 }
@@ -78,10 +81,7 @@ struct Layout {
 impl Layout {
     #[inline]
     fn new(shape: Shape, capacity: Size) -> Self {
-        assert!(
-            capacity.len() <= MOST_SLOTS && capacity.name_bytes() < LONG.into(),
-            "dozens of names share one position"
-        );
+        assert!(capacity.len() <= MOST_SLOTS && capacity.name_bytes() < LONG.into());
         let ends = if shape == Shape::MIXED { capacity.len() } else { 0 };
         let values = (HEADER_BYTES + size_of::<u16>() * ends).next_multiple_of(align_of::<AtomicU64>());
         let names = values + size_of::<AtomicU64>() * capacity.len();
@@ -107,13 +107,16 @@ impl<'a> Bucket<'a> {
         Bucket(unsafe { NonNull::new_unchecked(address.cast()) }, PhantomData)
     }
 
-    /// Frees the bucket, but not its long names.
+    /// Frees the bucket and its parts, but not its long names.
     ///
     /// # Safety
     /// Nobody uses the bucket afterwards.
     pub unsafe fn free(self) {
-        // SAFETY: the builder allocated this size.
-        unsafe { blocks::free(self.0.cast(), self.size()) }
+        // SAFETY: the caller's promise, and the builder allocated this size.
+        unsafe {
+            self.free_parts();
+            blocks::free(self.0.cast(), self.size());
+        }
     }
 
     #[inline]

@@ -221,21 +221,25 @@ impl<'a> Records<'a> {
         tied.fold(below, |before, slot| before | Slots::one(slot))
     }
 
-    /// The first `count` by position, and more if positions collide there. Also a position that parts
-    /// them from the rest, if there is one. `count` is at least 1, and fewer than all.
+    /// The first `count` by position, and more if positions collide there. Also the roundest position that
+    /// parts them from the rest, if there is one. `count` is at least 1, and fewer than all.
     #[inline]
     pub fn lowest(self, count: usize, positions: &Positions) -> (Slots, Option<Position>) {
-        let tags = self.bucket.tags();
+        let (span, tags) = (self.bucket.span(), self.bucket.tags());
         let Border { tag, below, shortfall } = tags.border(self.slots, count);
         let Some(index) = shortfall.checked_sub(1) else {
-            return (below, Some(self.bucket.span().first_with_tag(tag)));
+            let last = span.first_with_tag(tags.highest_below(tag));
+            return (below, Some(last.roundest_up_to(span.first_with_tag(tag))));
         };
         let tied = (self.slots & tags.equal_to(tag)).map(|slot| (self.position(slot, positions), slot));
         let mut tied: ArrayVec<_, MOST_SLOTS> = tied.collect();
         tied.sort_unstable();
         let last = tied[index].0;
-        let taken = tied.iter().take_while(|&&(position, _)| position <= last);
-        (taken.fold(below, |taken, &(_, slot)| taken | Slots::one(slot)), last.successor())
+        let (taken, left) = tied.split_at(tied.partition_point(|&(position, _)| position <= last));
+        let taken = taken.iter().fold(below, |taken, &(_, slot)| taken | Slots::one(slot));
+        let next = left.first().map(|&(position, _)| position);
+        let next = next.or_else(|| (self.slots - taken).map(|slot| self.position(slot, positions)).min());
+        (taken, next.map(|next| last.roundest_up_to(next)).or_else(|| span.last().successor()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! How much a bucket holds, or can hold.
 
-use super::Name;
+use super::name::{Name, Record};
 
 /// A number of records, and the bytes of their names.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +15,11 @@ impl Size {
     pub fn new(len: usize, name_bytes: usize) -> Self {
         let narrow = |count: usize| count.try_into().unwrap_or(u16::MAX);
         Size { len: narrow(len), name_bytes: narrow(name_bytes) }
+    }
+
+    #[inline]
+    pub fn of(records: &[Record<'_>]) -> Self {
+        Size::new(records.len(), records.iter().map(|record| record.name.stored_len()).sum())
     }
 
     #[inline]

@@ -49,6 +49,12 @@ impl<const COUNT: usize> Tags<COUNT> {
 }
 
 impl Tags {
+    /// Slots that are not live count too, which lets this be a few vector instructions.
+    #[inline]
+    pub fn highest_below(&self, tag: u8) -> u8 {
+        self.0.iter().fold(0, |highest, &other| highest.max(if other < tag { other } else { 0 }))
+    }
+
     /// Parts the `count` lowest of `among` from the rest, which are not none.
     #[inline]
     pub fn border(&self, among: Slots, count: usize) -> Border {
