@@ -2,7 +2,7 @@
 
 Redis leaves a few results open, and the keys are kept in three groups to avoid them:
 
-- A range by member is defined only when all scores are equal, as in the LEX keys.
+- A range by member is defined only when members rise with their scores, as in the LEX keys.
 - A sum of three floats depends on their order, unless it is exact, as in the EXACT keys.
 - The FREE keys take any score, and all results and broken commands.
 """

@@ -99,14 +99,16 @@ impl<'a> Ordered<'a> {
         if score == f64::INFINITY { self.len() } else { self.count_before(Cut::before(score.next_up() + 0.0, &[])) }
     }
 
-    pub fn lowest_score(&self) -> Option<f64> {
-        (self.len() > 0).then(|| match *self {
-            Ordered::Packed(packed) => packed.score(0),
-            Ordered::Tree(tree, pending) => match window(tree, pending, 0..1) {
-                Window::InTree(ranks) => tree.get(ranks.start).1,
-                Window::Merged(entries) => entries[0].1,
+    /// The member and score of `rank`, which lies within the set.
+    pub fn get(&self, rank: usize) -> (&'a [u8], f64) {
+        let (member, score) = match *self {
+            Ordered::Packed(packed) => return (packed.member(rank), packed.score(rank)),
+            Ordered::Tree(tree, pending) => match window(tree, pending, rank..rank + 1) {
+                Window::InTree(ranks) => tree.get(ranks.start),
+                Window::Merged(entries) => entries[0],
             },
-        })
+        };
+        (member, score)
     }
 
     /// Appends the members of `ranks`, which lie within the set.

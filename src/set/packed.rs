@@ -174,7 +174,7 @@ impl<'a> PackedView<'a> {
     }
 
     #[inline]
-    fn member(&self, rank: usize) -> &'a [u8] {
+    pub fn member(&self, rank: usize) -> &'a [u8] {
         &self.bytes[total(&self.lens[..rank])..][..self.lens[rank].into()]
     }
 

@@ -83,9 +83,11 @@ pub enum LexBound<'a> {
     Excluded(&'a [u8]),
 }
 
-/// The members between two byte strings, in a set whose scores are all equal.
+/// The members between two byte strings, in a set whose members rise with their scores, as they do when all
+/// scores are equal. Where scores differ, finding a bound takes O(log² n) instead of O(log n).
 ///
-/// Where scores differ, which Redis leaves unspecified, it covers only the members that share the lowest score.
+/// In any other set, which Redis leaves unspecified, it covers the ranks between the two that a binary search
+/// finds for its bounds. These depend only on the set's members and scores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LexRange<'a> {
     min: LexBound<'a>,
@@ -102,19 +104,30 @@ impl<'a> LexRange<'a> {
     }
 
     fn ranks(self, set: &Ordered<'_>) -> Range<usize> {
-        let Some(score) = set.lowest_score() else { return 0..0 };
-        let rank = |bound, is_max| match (bound, is_max) {
-            (LexBound::Lowest, _) => 0,
-            (LexBound::Highest, _) => set.count_up_to(score),
-            (LexBound::Included(member), false) | (LexBound::Excluded(member), true) => {
-                set.count_before(Cut::before(score, member))
-            }
-            (LexBound::Included(member), true) | (LexBound::Excluded(member), false) => {
-                set.count_before(Cut::after(score, member))
-            }
+        let Some(last) = set.len().checked_sub(1) else { return 0..0 };
+        let (score, highest) = (set.get(0).1, set.get(last).1);
+        let rank = |bound, is_max| {
+            let cut = match (bound, is_max) {
+                (LexBound::Lowest, _) => return 0,
+                (LexBound::Highest, _) => return set.len(),
+                (LexBound::Included(member), false) | (LexBound::Excluded(member), true) => Cut::before(score, member),
+                (LexBound::Included(member), true) | (LexBound::Excluded(member), false) => Cut::after(score, member),
+            };
+            // With equal scores, one descent finds what the search would.
+            if score == highest { set.count_before(cut) } else { search_by_member(set, cut) }
         };
         rank(self.min, false)..rank(self.max, true)
     }
+}
+
+/// Where a binary search over ranks puts `cut`, with scores ignored.
+fn search_by_member(set: &Ordered<'_>, cut: Cut<'_>) -> usize {
+    let (mut low, mut high) = (0, set.len());
+    while low < high {
+        let middle = low.midpoint(high);
+        if cut.is_after_tie(set.get(middle).0.cmp(cut.member)) { low = middle + 1 } else { high = middle }
+    }
+    low
 }
 
 /// Neighbouring members, chosen in one of three ways. Each range converts into it.

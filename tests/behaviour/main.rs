@@ -5,8 +5,11 @@ mod support;
 
 mod api;
 mod blocking;
+mod collisions;
+mod cursors;
 mod expiry;
 mod limits;
+mod member_ranges;
 mod patterns;
 mod properties;
 mod sampling;

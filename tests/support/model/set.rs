@@ -59,15 +59,32 @@ impl Set {
         pairs
     }
 
+    /// The members of a range by member, sorted.
+    fn between(&self, min: &Edge, max: &Edge) -> Vec<Bytes> {
+        let mut members: Vec<_> = self.ordered(End::Min).into_iter().map(|pair| pair.0).collect();
+        if members.is_sorted() {
+            members.retain(|member| is_between(member, min, max));
+            return members;
+        }
+        let start = bisect(&members, &|member| !is_between(member, min, &Edge::Highest));
+        members.truncate(bisect(&members, &|member| is_between(member, &Edge::Lowest, max)));
+        members.drain(..start.min(members.len()));
+        members.sort();
+        members
+    }
+
     pub fn select(&self, selection: &Selection) -> Pairs {
         let ordered = self.ordered(if selection.reverse { End::Max } else { End::Min });
         let len = ordered.len() as i128;
-        let lowest = ordered.iter().map(|pair| pair.1).reduce(f64::min);
+        let by_member = match &selection.span {
+            Span::Lex(min, max) => self.between(min, max),
+            _ => Vec::new(),
+        };
         let absolute = |index: isize| index as i128 + if index < 0 { len } else { 0 };
         let in_span = |rank: usize, member: &Bytes, score: f64| match &selection.span {
             Span::Rank(start, stop) => (absolute(*start)..=absolute(*stop)).contains(&(rank as i128)),
             Span::Score(min, max) => (*min, *max).contains(&score),
-            Span::Lex(min, max) => Some(score) == lowest && is_between(member, min, max),
+            Span::Lex(..) => by_member.binary_search(member).is_ok(),
         };
         let is_after = |member: &Bytes, score: f64| match &selection.after {
             None => true,
@@ -221,6 +238,15 @@ fn allows(condition: AddIf, old: Option<f64>, new: f64) -> bool {
         AddIf::Less => old.is_none_or(|old| new < old),
         AddIf::PresentAndGreater => old.is_some_and(|old| new > old),
         AddIf::PresentAndLess => old.is_some_and(|old| new < old),
+    }
+}
+
+/// Unlike `partition_point`, this has a defined result where `members` are not partitioned.
+fn bisect(members: &[Bytes], is_before: &impl Fn(&Bytes) -> bool) -> usize {
+    match members.split_at(members.len() / 2) {
+        (_, []) => 0,
+        (low, [middle, high @ ..]) if is_before(middle) => low.len() + 1 + bisect(high, is_before),
+        (low, _) => bisect(low, is_before),
     }
 }
 
