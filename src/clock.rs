@@ -39,8 +39,17 @@ impl From<SystemTime> for Millis {
 impl From<Millis> for SystemTime {
     #[inline]
     fn from(time: Millis) -> Self {
-        UNIX_EPOCH + Duration::from_millis(time.0)
+        saturating_add(UNIX_EPOCH, time.0)
     }
+}
+
+/// Stops at the last whole millisecond that a `SystemTime` can hold. On Windows that is in the year 30828,
+/// long before [`Millis::LATEST`].
+#[inline]
+fn saturating_add(origin: SystemTime, millis: u64) -> SystemTime {
+    let add = |time: SystemTime, millis| time.checked_add(Duration::from_millis(millis));
+    let latest = || (0..u64::BITS).rev().fold(origin, |time, bit| add(time, 1 << bit).unwrap_or(time));
+    add(origin, millis).unwrap_or_else(latest)
 }
 
 /// A clock that moves only when told to, for testing expiry.
@@ -108,5 +117,20 @@ impl Clock {
     #[inline]
     pub fn has_reached(&self, deadline: Millis) -> bool {
         deadline != Millis::NEVER && deadline <= self.now()
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    /// An origin near the end of Linux's range leaves as little room as a narrow `SystemTime` does.
+    #[test]
+    fn a_time_beyond_the_range_of_system_time_becomes_the_latest_there_is() {
+        let origin = UNIX_EPOCH + Duration::from_secs(i64::MAX as u64 - 9);
+        let latest_deadline = Millis(0).plus(Duration::MAX).0;
+        for (millis, added) in [(0, 0), (9998, 9998), (9999, 9999), (10_000, 9999), (latest_deadline, 9999)] {
+            assert_eq!(saturating_add(origin, millis), origin + Duration::from_millis(added));
+        }
     }
 }
