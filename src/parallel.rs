@@ -6,8 +6,11 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::panic::resume_unwind;
+use std::thread;
 
 use rayon::prelude::*;
+use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
 use crate::position::Position;
 use crate::tuning::PARALLEL_FROM_LEN;
@@ -18,18 +21,23 @@ pub struct Workers {
     in_pool: bool,
 }
 
-/// Runs a `job` over `len` items. Its threads have ended when this returns.
+/// Runs a `job` over `len` items, on the calling thread if it is small or no threads can be started.
+/// Any threads have ended when this returns.
 pub fn run<R: Send>(len: usize, job: impl FnOnce(Workers) -> R + Send) -> R {
-    if len < PARALLEL_FROM_LEN {
-        return job(Workers { in_pool: false });
-    }
-    let in_pool = || {
-        rayon::ThreadPoolBuilder::new()
-            .build_scoped(rayon::ThreadBuilder::run, |pool| pool.install(|| job(Workers { in_pool: true })))
-            .expect("failed to start worker threads")
-    };
+    let mut job = Some(job);
+    let mut run_job = |in_pool| job.take().expect("a job that has started returns or panics")(Workers { in_pool });
+    let pooled = if len < PARALLEL_FROM_LEN { None } else { in_new_pool(|| run_job(true)) };
+    pooled.unwrap_or_else(|| run_job(false))
+}
+
+/// `None`, without having called `job`, if the system refuses a thread.
+fn in_new_pool<R: Send>(job: impl FnOnce() -> R + Send) -> Option<R> {
+    let in_pool = || ThreadPoolBuilder::new().build_scoped(ThreadBuilder::run, |pool| pool.install(job)).ok();
     // A fresh thread belongs to no pool, so it blocks without stealing.
-    std::thread::scope(|scope| scope.spawn(in_pool).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().spawn_scoped(scope, in_pool).ok()?;
+        thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
 }
 
 /// Few enough items to sort in cache.

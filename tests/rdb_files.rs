@@ -194,6 +194,19 @@ fn sets_of_every_size_come_back_equal_with_steady_progress() {
 }
 
 #[test]
+fn the_mark_that_ends_a_streamed_dump_is_accepted_and_nothing_else_is() {
+    let mark = "0123456789abcdef0123456789abcdef01234567";
+    let ending_in = |end: &str| [&file(&[SET])[..], end.as_bytes()].concat();
+    let loaded = load(&ending_in(mark)).unwrap();
+    assert_eq!(loaded.store.zscore("k", "a"), Some(1.0));
+    assert_eq!(loaded.totals.bytes, ending_in(mark).len() as u64);
+    for end in [&mark[1..], &format!("{mark}0"), &mark.replace('a', "g"), &mark.repeat(2)] {
+        let message = load(&ending_in(end)).unwrap_err().to_string();
+        assert!(message.contains("more data follows the end"), "{end}: {message}");
+    }
+}
+
+#[test]
 fn an_empty_store_comes_back_empty() {
     assert_eq!(load(&saved(&Store::new())).unwrap().store.dbsize(), 0);
 }
@@ -263,7 +276,7 @@ fn broken_rules_are_named_with_their_offset_even_under_a_valid_checksum() {
         (b"VALKEY081\xff".to_vec(), "version 81 at offset 6"),
         (b"REDIS0011\xffchecksum".to_vec(), "checksum at offset 10"),
         ([file(&[]), vec![0]].concat(), "offset 18: more data"),
-        (file(&[b"\x63"]), "offset 9: unknown type"),
+        (file(&[b"\x63"]), "unsupported type 99 at offset 9"),
         (file(&[SET, SET]), "offset 23: the same key"),
         (file(&[b"\x05\x01k\x02\x01a", ONE, b"\x01a", ONE]), "offset 9: a sorted set holds the same"),
         (file(&[b"\x05\x01k\x01\x01a", nan]), "offset 15: a score is not"),
@@ -273,7 +286,7 @@ fn broken_rules_are_named_with_their_offset_even_under_a_valid_checksum() {
         (file(&[b"\x05", huge]), "truncated"),
         (file(&[b"\x05\x01k", huge, b"\x20"]), "truncated"),
         (file(&[b"\x05\xc3\x02", huge, b"\x00k"]), "offset 10: invalid compressed"),
-        (file(&[b"\xfb", huge, huge, b"\x63"]), "unknown type"),
+        (file(&[b"\xfb", huge, huge, b"\x63"]), "unsupported type 99"),
     ] {
         let message = load(&bytes).unwrap_err().to_string();
         assert!(message.contains(expected), "{message:?} lacks {expected:?}");
@@ -319,7 +332,8 @@ fn a_bad_payload_leaves_the_key_as_it_was() {
         assert!(refusal(&payload).contains("checksum"));
         payload[offset] ^= 1;
     }
-    let cases: [(&[&[u8]], _); 5] = [
+    let cases: [(&[&[u8]], _); 6] = [
+        (&[b"\x63\x0b\0"], "unsupported type 99"),
         (&[b"\x05\x01\x01a", ONE, b"\x0f\0"], "version 15"),
         (&[b"\x00\x01v\x0b\0"], "type string"),
         (&[b"\x05\x00\x0b\0"], "empty"),

@@ -1,6 +1,6 @@
 //! The threads that build the sets of a new store while the caller reads on.
 
-use std::io;
+use std::mem;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
@@ -17,7 +17,7 @@ use crate::sync::Mutex;
 const BATCH_SPAN: u64 = 256 << 10;
 const QUEUED_BATCHES: usize = 2;
 
-/// Finished sets, and where each starts in the file.
+/// A batch of finished sets, and where each starts in the file.
 type Built = (Vec<Seed>, Vec<u64>);
 
 pub struct Builders<'scope, 'env> {
@@ -26,12 +26,14 @@ pub struct Builders<'scope, 'env> {
     batch: Vec<SetRecord>,
     /// Both stay empty for a file of less than one batch.
     queue: Option<SyncSender<Vec<SetRecord>>>,
-    threads: Vec<ScopedJoinHandle<'scope, Result<Built>>>,
+    threads: Vec<ScopedJoinHandle<'scope, Result<Vec<Built>>>>,
+    /// What the calling thread has built, for want of others.
+    built: Vec<Built>,
 }
 
 impl<'scope, 'env> Builders<'scope, 'env> {
     pub fn new(scope: &'scope Scope<'scope, 'env>, store: &'env Store) -> Self {
-        Self { scope, store, batch: Vec::new(), queue: None, threads: Vec::new() }
+        Self { scope, store, batch: Vec::new(), queue: None, threads: Vec::new(), built: Vec::new() }
     }
 
     /// Queues a set that ends at offset `end`. Breaks once every thread has failed,
@@ -41,41 +43,53 @@ impl<'scope, 'env> Builders<'scope, 'env> {
         if end - self.batch[0].offset < BATCH_SPAN {
             return Ok(ControlFlow::Continue(()));
         }
-        let queue = self.queue.take().map_or_else(|| self.start_threads(), Ok)?;
-        let sent = self.queue.insert(queue).send(std::mem::take(&mut self.batch));
-        Ok(if sent.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        let batch = mem::take(&mut self.batch);
+        let queue = self.queue.take().unwrap_or_else(|| self.start_threads());
+        let queue = self.queue.insert(queue);
+        if self.threads.is_empty() {
+            self.built.push(build(self.store, batch)?);
+        } else if queue.send(batch).is_err() {
+            return Ok(ControlFlow::Break(()));
+        }
+        Ok(ControlFlow::Continue(()))
     }
 
     /// Waits until every set is built, and puts them all in the store.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
         drop(self.queue);
         let last = build(self.store, self.batch);
-        let (seeds, offsets): (Vec<_>, Vec<_>) =
-            join_all(self.threads).into_iter().chain([last]).collect::<Result<_>>()?;
-        let offsets = offsets.concat();
-        let planted = self.store.plant(seeds.into_iter().flatten(), offsets.len());
-        planted.map_err(|index| Error::damaged(offsets[index], "the same key is stored twice"))
+        for batches in join_all(self.threads) {
+            self.built.extend(batches?);
+        }
+        // The batches stay apart, so that each is freed as soon as its sets have moved on.
+        let (seeds, offsets): (Vec<_>, Vec<_>) = self.built.into_iter().chain([last?]).unzip();
+        let planted = self.store.plant(seeds.into_iter().flatten(), offsets.iter().map(Vec::len).sum());
+        planted.map_err(|index| Error::damaged(offsets.concat()[index], "the same key is stored twice"))
     }
 
-    fn start_threads(&mut self) -> io::Result<SyncSender<Vec<SetRecord>>> {
+    /// Starts as many as the system allows, which may be none.
+    fn start_threads(&mut self) -> SyncSender<Vec<SetRecord>> {
         let (queue, batches) = mpsc::sync_channel(QUEUED_BATCHES);
         let batches = Arc::new(Mutex::new(batches));
         for _ in 0..worker_count() {
             let (store, batches) = (self.store, Arc::clone(&batches));
-            let build_all = move || build(store, std::iter::from_fn(|| batches.lock().recv().ok()).flatten());
-            self.threads.push(Builder::new().name("zstore-load".into()).spawn_scoped(self.scope, build_all)?);
+            let next_batch = move || batches.lock().recv().ok();
+            let build_all = move || std::iter::from_fn(next_batch).map(|batch| build(store, batch)).collect();
+            self.threads.extend(Builder::new().name("zstore-load".into()).spawn_scoped(self.scope, build_all));
         }
-        Ok(queue)
+        queue
     }
 }
 
-fn build(store: &Store, records: impl IntoIterator<Item = SetRecord>) -> Result<Built> {
-    let build_one = |SetRecord { offset, key, members, deadline }| {
+fn build(store: &Store, batch: Vec<SetRecord>) -> Result<Built> {
+    let mut seeds = Vec::with_capacity(batch.len());
+    let offsets = batch.iter().map(|record| record.offset).collect();
+    for SetRecord { offset, key, members, deadline } in batch {
         let seed = store.seed(&key, &members, deadline).map_err(|source| Error::Store { offset, source })?;
         if seed.content.len() != members.len() {
             return Err(Error::damaged(offset, set::REPEATED_MEMBER));
         }
-        Ok((seed, offset))
-    };
-    records.into_iter().map(build_one).collect()
+        seeds.push(seed);
+    }
+    Ok((seeds, offsets))
 }

@@ -97,7 +97,7 @@ fn not_a_set(value_type: u8, dialect: Dialect) -> Error {
     let kind = match foreign::describe(value_type, dialect) {
         Some((kind, _)) => kind,
         None if value_type == opcode::REDIS_KEY_METADATA => Kind::ModuleData,
-        None => return Error::damaged(0, "unknown type of value"),
+        None => return Error::UnsupportedType { offset: 0, record_type: value_type },
     };
     Error::Foreign { offset: 0, kind, database: 0, key: Vec::new() }
 }

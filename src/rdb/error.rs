@@ -28,6 +28,15 @@ pub enum Error {
         version: u16,
     },
 
+    /// The data has a type of record or value that this release does not know, and so cannot pass over.
+    #[error("unsupported type {record_type} at offset {offset}: this release does not know that type of record")]
+    UnsupportedType {
+        /// Where the record starts.
+        offset: u64,
+        /// The byte that gives its type.
+        record_type: u8,
+    },
+
     /// The data does not match its checksum, or a payload is too short to have one.
     #[error("damaged: the data does not match the checksum at offset {offset}")]
     Checksum {

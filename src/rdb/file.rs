@@ -47,11 +47,21 @@ pub fn save(store: &Store, path: impl AsRef<Path>, progress: impl FnMut(Progress
     let totals = write_while_syncing(store, file, progress)?;
     file.sync_all()?;
     unfinished.persist(path).map_err(io::Error::from)?;
-    // Windows can neither open a folder as a file nor sync one.
-    if cfg!(unix) {
-        File::open(folder)?.sync_all()?;
-    }
+    sync_folder(folder)?;
     Ok(totals)
+}
+
+/// Makes the names in `folder` survive a power cut, where the system has a way to ask for that.
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    // Windows can neither open a folder as a file nor sync one.
+    if !cfg!(unix) {
+        return Ok(());
+    }
+    match File::open(folder)?.sync_all() {
+        // EINVAL says that the filesystem does not sync folders, as is usual for those shared with a virtual machine.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+        synced => synced,
+    }
 }
 
 /// Deletes the temporary files that killed saves to `path` left behind, and
@@ -89,9 +99,10 @@ fn folder_and_prefix(path: &Path) -> io::Result<(&Path, OsString)> {
 fn write_while_syncing(store: &Store, file: &File, mut progress: impl FnMut(Progress)) -> Result<Totals> {
     thread::scope(|scope| {
         let (request_sync, requests) = mpsc::sync_channel(1);
+        // Without this thread no request is taken, and the caller's last sync does all the work.
         let syncer = thread::Builder::new()
             .name("zstore-sync".into())
-            .spawn_scoped(scope, move || requests.iter().try_for_each(|()| file.sync_data()))?;
+            .spawn_scoped(scope, move || requests.iter().try_for_each(|()| file.sync_data()));
         let mut requested_at = 0;
         let totals = save_to(store, file, move |report| {
             if report.done.bytes - requested_at >= SYNC_STEP && request_sync.try_send(()).is_ok() {
@@ -100,7 +111,20 @@ fn write_while_syncing(store: &Store, file: &File, mut progress: impl FnMut(Prog
             progress(report);
         });
         // The system reports a failed write-back only once, so a later sync could hide it.
-        join_all(vec![syncer]).into_iter().collect::<io::Result<()>>()?;
+        join_all(syncer.into_iter().collect()).into_iter().collect::<io::Result<()>>()?;
         totals
     })
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_cannot_be_synced_is_no_error_but_a_missing_one_is() {
+        let refusal = File::open("/proc").unwrap().sync_all().unwrap_err();
+        assert_eq!(refusal.raw_os_error(), Some(libc::EINVAL));
+        sync_folder(Path::new("/proc")).unwrap();
+        assert_eq!(sync_folder(Path::new("/proc/missing")).unwrap_err().kind(), io::ErrorKind::NotFound);
+    }
 }

@@ -53,10 +53,16 @@ impl<R: Read> Input<R> {
     }
 
     pub fn expect_end(&mut self) -> Result<()> {
-        if self.available() > 0 || self.read_more()? {
+        if self.peek(1)?.is_some() {
             return Err(Error::damaged(self.offset(), "more data follows the end"));
         }
         Ok(())
+    }
+
+    /// The next `len` bytes, which stay unread, or `None` if the data ends sooner.
+    pub fn peek(&mut self, len: u64) -> Result<Option<&[u8]>> {
+        while self.available() < len && self.read_more()? {}
+        Ok((self.available() >= len).then(|| &self.buffer[self.consumed..][..len as usize]))
     }
 
     #[inline]
@@ -178,13 +184,10 @@ impl<R: Read> Input<R> {
 
     #[cold]
     fn fill(&mut self, len: u64) -> Result<()> {
-        while self.available() < len {
-            if !self.read_more()? {
-                let offset = self.offset() + self.available();
-                return Err(Error::Truncated { offset });
-            }
+        match self.peek(len)? {
+            Some(_) => Ok(()),
+            None => Err(Error::Truncated { offset: self.offset() + self.available() }),
         }
-        Ok(())
     }
 
     /// Returns false at the end of the data.

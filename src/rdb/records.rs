@@ -1,7 +1,7 @@
 //! The records of a file, from its header to its checksum.
 
 use std::io::Read;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use super::foreign::{self, Field};
 use super::format::{Dialect, FIRST_VERSION_WITH_CHECKSUM, opcode};
@@ -9,10 +9,15 @@ use super::input::Input;
 use super::set::{self, Encoding};
 use super::skipped::Kind;
 use super::{Error, Result};
+use crate::clock::Millis;
 use crate::{Member, Members};
 
 /// Small enough to stay in the cache from the read to the checksum.
 const READ_SIZE: usize = 128 << 10;
+
+/// A server ends a dump that it streams with this many random hex digits. `redis-cli --rdb` cuts them
+/// off a file that it has opened itself, but leaves them in its standard output.
+const END_MARK_LEN: u64 = 40;
 
 /// A sorted set of database 0.
 pub struct SetRecord {
@@ -72,11 +77,11 @@ impl<R: Read> Records<R> {
                 opcode::END => return self.finish().map(|()| None),
                 opcode::SELECT_DATABASE => self.database = input.length()?,
                 opcode::DEADLINE_MILLISECONDS => {
-                    deadline = Some(time(i64::from_le_bytes(input.array()?), offset)?);
+                    deadline = Some(time(i64::from_le_bytes(input.array()?)));
                 }
                 opcode::DEADLINE_SECONDS => {
                     let seconds = i64::from(i32::from_le_bytes(input.array()?));
-                    deadline = Some(time(seconds * 1000, offset)?);
+                    deadline = Some(time(seconds * 1000));
                 }
                 opcode::AUXILIARY_FIELD => foreign::skip(input, Field::All(&[Field::Text; 2]))?,
                 opcode::DATABASE_SIZES => foreign::skip(input, Field::All(&[Field::Number; 2]))?,
@@ -105,7 +110,7 @@ impl<R: Read> Records<R> {
                     let has_metadata = std::mem::take(&mut has_metadata);
                     let Some(encoding) = Encoding::of_type(value_type) else {
                         let (kind, layout) = foreign::describe(value_type, self.dialect)
-                            .ok_or_else(|| Error::damaged(offset, "unknown type of record"))?;
+                            .ok_or(Error::UnsupportedType { offset, record_type: value_type })?;
                         report(kind, self.database, input.string()?)?;
                         foreign::skip(input, layout)?;
                         continue;
@@ -139,12 +144,13 @@ impl<R: Read> Records<R> {
                 return Err(Error::Checksum { offset });
             }
         }
+        if self.input.peek(END_MARK_LEN)?.is_some_and(|mark| mark.iter().all(u8::is_ascii_hexdigit)) {
+            self.input.skip(END_MARK_LEN)?;
+        }
         self.input.expect_end()
     }
 }
 
-fn time(unix_milliseconds: i64, offset: u64) -> Result<SystemTime> {
-    UNIX_EPOCH
-        .checked_add(Duration::from_millis(unix_milliseconds.max(0) as u64))
-        .ok_or_else(|| Error::damaged(offset, "a deadline is out of range"))
+fn time(unix_milliseconds: i64) -> SystemTime {
+    Millis(unix_milliseconds.max(0) as u64).into()
 }

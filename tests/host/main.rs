@@ -1,0 +1,58 @@
+//! The library as a guest: what it needs from the process around it, and what it leaves alone.
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod no_threads;
+
+use std::process::Command;
+use std::{env, thread};
+
+use support::numbered;
+use support::threads::watchdog;
+use zstore::{Sources, Store};
+
+/// Runs the calling test again in a process of its own, where `test` may count, limit or abort anything.
+fn in_own_process(test: fn()) {
+    const IS_CHILD: &str = "ZSTORE_TEST_CHILD";
+    const PASSED: &str = "the child ran to its end";
+    if env::var_os(IS_CHILD).is_some() {
+        watchdog(test);
+        return println!("{PASSED}");
+    }
+    let name = thread::current().name().expect("a test's thread has its name").to_owned();
+    let mut child = Command::new(env::current_exe().unwrap());
+    let output = child.args(["--exact", &name, "--nocapture"]).env(IS_CHILD, "1").output().unwrap();
+    let passed = output.status.success() && String::from_utf8_lossy(&output.stdout).contains(PASSED);
+    assert!(passed, "{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+}
+
+/// Enough members for bulk work to start threads.
+const LARGE: usize = 40_000;
+
+/// Every kind of call that spreads its work over threads. It leaves four keys of [`LARGE`] members.
+fn do_bulk_work(store: &Store) {
+    let members = numbered(0..LARGE);
+    assert_eq!(store.zload("loaded", &members, None), Ok(LARGE));
+    assert_eq!(store.zadd_multiple("added", members.iter()), Ok(LARGE));
+    store.copy("loaded", "copied").unwrap();
+    let sources = Sources::weighted([("added", 1.0), ("copied", 0.0)]).unwrap();
+    assert_eq!(store.zunionstore("united", &sources), Ok(LARGE));
+    assert!(store.zinter(&sources) == members && store.zrange("united", 0, -1) == members);
+}
+
+#[test]
+fn bulk_work_leaves_the_global_thread_pool_for_the_host_to_set_up() {
+    in_own_process(|| {
+        let store = Store::new();
+        do_bulk_work(&store);
+        #[cfg(feature = "rdb")]
+        {
+            let mut file = Vec::new();
+            zstore::rdb::save_to(&store, &mut file, |_| {}).unwrap();
+            zstore::rdb::load_from(&file[..], &Default::default(), |_| {}).unwrap();
+        }
+        rayon::ThreadPoolBuilder::new().build_global().expect("nobody has started the global pool");
+    });
+}
