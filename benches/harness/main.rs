@@ -1,5 +1,6 @@
 //! The multithreaded harness. `docs/harness.md` is its manual.
 
+mod child;
 mod compare;
 mod contenders;
 mod dataset;
@@ -44,6 +45,8 @@ enum Mode {
     Persistence(servers::Options),
     /// Run every feature at once, checking invariants and that memory stays flat
     Soak(soak::Options),
+    /// Rewrite constant data without a pause, checking that memory stays within its bound
+    Churn(soak::churn::Options),
 }
 
 fn main() -> ExitCode {
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Some(Mode::Persistence(options)) => servers::persistence::run(options),
         Some(Mode::Soak(options)) => soak::run(options),
+        Some(Mode::Churn(options)) => soak::churn::run(options),
     };
     if let Err(error) = outcome {
         eprintln!("error: {error:#}");

@@ -1,4 +1,4 @@
-//! This process's resident memory.
+//! This process's memory.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -9,6 +9,18 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(10);
 pub fn resident() -> usize {
     memory_stats::memory_stats().expect("the system reports resident memory").physical_mem
 }
+
+/// Bytes allocated and not yet freed. Unlike resident memory, this shows garbage that fills the gaps of an old heap.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code)]
+pub fn in_use() -> usize {
+    // SAFETY: it takes no arguments, and locks each arena while it counts it.
+    let heap = unsafe { nix::libc::mallinfo2() };
+    heap.uordblks + heap.hblkhd
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub use resident as in_use;
 
 /// Runs `work`, and returns the most that resident memory rose meanwhile.
 pub fn peak_during<T>(work: impl FnOnce() -> T) -> (T, usize) {

@@ -45,7 +45,7 @@ pub fn short(value: f64) -> String {
     let scales = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
     let (scale, suffix) = scales.into_iter().find(|&(scale, _)| value >= scale * 0.9995).unwrap_or((1.0, ""));
     let value = value / scale;
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995) + usize::from(value < 0.9995);
     format!("{value:.decimals$}{suffix}")
 }
 

@@ -26,6 +26,10 @@ pub fn threads(text: &str) -> Result<usize, String> {
     whole_number(text, 0..=MAX_THREADS)
 }
 
+pub fn some_threads(text: &str) -> Result<usize, String> {
+    whole_number(text, 1..=MAX_THREADS)
+}
+
 /// `14` or `12-14`.
 pub fn lengths(text: &str) -> Result<RangeInclusive<usize>, String> {
     let (min, max) = text.split_once('-').unwrap_or((text, text));

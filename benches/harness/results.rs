@@ -65,14 +65,22 @@ impl Comparison {
 
     /// Takes each contender's turn in each round, starting one further along
     /// each time, so that drift in the machine's speed falls on all alike.
-    pub fn interleave<T>(
+    pub fn interleave<T>(&self, contenders: usize, turn: impl FnMut(usize, usize) -> Result<T>) -> Result<Vec<Vec<T>>> {
+        self.interleave_while(contenders, |_, _| true, turn)
+    }
+
+    /// After the first round, only the contenders that `plays` accepts, given the samples so far, take a turn.
+    pub fn interleave_while<T>(
         &self,
         contenders: usize,
+        plays: impl Fn(usize, &[Vec<T>]) -> bool,
         mut turn: impl FnMut(usize, usize) -> Result<T>,
     ) -> Result<Vec<Vec<T>>> {
         let mut samples: Vec<_> = (0..contenders).map(|_| Vec::new()).collect();
         for round in 0..self.rounds() {
-            for contender in (0..contenders).map(|place| (place + round) % contenders) {
+            let order = (0..contenders).map(|place| (place + round) % contenders);
+            let playing: Vec<_> = order.filter(|&contender| round == 0 || plays(contender, &samples)).collect();
+            for contender in playing {
                 samples[contender].push(turn(contender, round)?);
             }
         }
@@ -87,6 +95,8 @@ pub enum Target {
     Ratio(f64),
     /// zstore's own figure is at most this.
     AtMost(f64),
+    /// zstore's own figure is at least this.
+    AtLeast(f64),
     /// Shown for information.
     None,
 }
@@ -123,21 +133,31 @@ pub struct Row {
     best_rival: Option<String>,
     ratio: Option<f64>,
     met: Option<bool>,
+    /// By how many bytes zstore's memory rose in a turn, if that was too many for its rate to count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    memory_rise: Option<f64>,
 }
 
 impl Row {
     pub fn new(case: &str, title: &str, unit: &str, target: Target, figures: Vec<Figure>) -> Self {
         let merit = |figure: &Figure| if unit.contains('/') { figure.median } else { figure.median.recip() };
-        let ours = figures.iter().find(|figure| figure.contender == "zstore");
+        let ours = figures.iter().find(|figure| figure.contender.starts_with("zstore"));
         let best = figures.iter().filter(|figure| figure.rival).max_by(|a, b| merit(a).total_cmp(&merit(b)));
         let ratio = ours.zip(best).map(|(ours, best)| merit(ours) / merit(best));
         let met = match target {
             Target::Ratio(least) => ratio.map(|ratio| ratio >= least),
             Target::AtMost(most) => ours.map(|ours| ours.median <= most),
+            Target::AtLeast(least) => ours.map(|ours| ours.median >= least),
             Target::None => None,
         };
         let best_rival = best.map(|best| best.contender.clone());
-        Self { case: case.into(), title: title.into(), unit: unit.into(), figures, target, best_rival, ratio, met }
+        let (case, title, unit) = (case.into(), title.into(), unit.into());
+        Self { case, title, unit, figures, target, best_rival, ratio, met, memory_rise: None }
+    }
+
+    /// Counts the row as missed, whatever its figures.
+    pub fn mark_not_flat(&mut self, rise: f64) {
+        (self.met, self.memory_rise) = (Some(false), Some(rise));
     }
 }
 
@@ -172,9 +192,13 @@ impl<'a> Scoreboard<'a> {
         let target = match row.target {
             Target::Ratio(least) => format!("{least}x"),
             Target::AtMost(most) => format!("<= {most}"),
+            Target::AtLeast(least) => format!(">= {least}"),
             Target::None => "-".into(),
         };
-        let verdict = row.met.map_or("", |met| if met { "ok" } else { "SHORT" }).into();
+        let verdict = match row.memory_rise {
+            Some(rise) => format!("  NOT FLAT: +{}B", short(rise)),
+            None => row.met.map_or("", |met| if met { "ok" } else { "SHORT" }).into(),
+        };
         self.print_line(&row.case, &row.unit, self.contenders.iter().map(figure).chain([ratio, target, verdict]));
         self.rows.push(row);
     }

@@ -114,7 +114,7 @@ impl<'a> Workload<'a> {
         Self { dataset, roles, plan, keys, members }
     }
 
-    /// Returns the work done and the seconds taken, the order index's catching up included.
+    /// Returns the work done and the seconds charged, the order index's catching up included.
     pub fn run(
         &self,
         contender: &impl Contender,
@@ -131,7 +131,7 @@ impl<'a> Workload<'a> {
             }
         });
         self.dataset.settle(contender);
-        let seconds = start.elapsed().as_secs_f64();
+        let seconds = start.charge(contender, self.roles.len());
         (tallies.into_iter().fold(Tally::default(), Tally::merge), seconds)
     }
 

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use crate::contenders::Kind::{Btree, BtreeArc, Indexset, IndexsetArc, Skiplist, SkiplistArc, Zstore};
 use crate::contenders::{Algebra, Kind};
 use crate::dataset::Scores;
 use crate::mix::{Choice, Mix};
@@ -14,7 +15,9 @@ pub struct Group {
     pub keys: usize,
     pub members: Members,
     pub scores: Scores,
-    /// Too slow to fill for `--quick`, or for a peer that is no rival here.
+    /// zstore, and then its peers.
+    pub contenders: &'static [Kind],
+    /// Too slow to fill for `--quick`.
     pub huge: bool,
     pub cases: Vec<Case>,
 }
@@ -33,11 +36,29 @@ pub struct Case {
     pub target: Target,
 }
 
+/// One of the figures that a case yields.
+pub struct Measure {
+    pub title: String,
+    pub unit: &'static str,
+    pub target: Target,
+}
+
+impl Measure {
+    pub fn new(case: &Case, unit: &'static str) -> Self {
+        Self { title: case.title.clone(), unit, target: case.target }
+    }
+}
+
 pub enum Job {
     Threads {
         roles: Vec<Role>,
         choice: Choice,
         pattern: Option<&'static str>,
+    },
+    /// Threads that only ZADD beside threads that only ZRANK, and then each side alone.
+    Sides {
+        writers: usize,
+        readers: usize,
     },
     /// The filling itself.
     Growth,
@@ -55,6 +76,7 @@ pub enum Rivals {
     LockFree,
     /// The peers that give zstore's guarantee.
     Atomic,
+    None,
 }
 
 impl Rivals {
@@ -64,6 +86,7 @@ impl Rivals {
                 Self::All => true,
                 Self::LockFree => !kind.is_atomic(),
                 Self::Atomic => kind.is_atomic(),
+                Self::None => false,
             }
     }
 }
@@ -88,6 +111,7 @@ impl Case {
     pub fn runs_on(&self, kind: Kind) -> bool {
         match &self.job {
             Job::Threads { roles, .. } => roles.iter().all(|role| role.beyond(kind).is_none()),
+            Job::Sides { .. } => kind.has_rank(),
             Job::Algebra(_) | Job::ParallelScan => kind.is_atomic(),
             Job::Growth | Job::RangeRemoval(_) | Job::Memory => true,
         }
@@ -98,7 +122,7 @@ fn threads(roles: Vec<Role>, pattern: Option<&'static str>) -> Job {
     Job::Threads { roles, choice: Choice::Uniform, pattern }
 }
 
-fn callers(mix: &str, count: usize) -> Vec<Role> {
+pub fn callers(mix: &str, count: usize) -> Vec<Role> {
     vec![Role::Calls(mix.parse().expect("a valid mix")); count]
 }
 
@@ -130,6 +154,11 @@ fn write_scan(each: usize, ratio: f64) -> Case {
     let roles = [callers("zadd", each), vec![Role::Scans; each]].concat();
     let title = format!("{each} writing + {each} scanning");
     Case::new(format!("write-scan-{each}"), title, threads(roles, None)).beats(Rivals::LockFree, ratio)
+}
+
+fn sides((writers, readers): (usize, usize)) -> Case {
+    let (name, title) = (format!("write-rank-{writers}+{readers}"), format!("{writers} writing + {readers} ranking"));
+    Case { rivals: Rivals::None, target: Target::None, ..Case::new(name, title, Job::Sides { writers, readers }) }
 }
 
 fn growth() -> Case {
@@ -183,22 +212,38 @@ impl Column {
     }
 }
 
+const EVERY_PEER: &[Kind] = &[Zstore, Indexset, IndexsetArc, Btree, BtreeArc, Skiplist, SkiplistArc];
+/// Where the lock-free peer is no rival, one form of it is enough to show.
+const ATOMIC_RIVALS: &[Kind] = &[Zstore, Indexset, IndexsetArc, Btree, BtreeArc, Skiplist];
+/// The forms that win on short members once a set has outgrown the caches.
+const INLINE_RIVALS: &[Kind] = &[Zstore, Indexset, Btree];
+
 pub fn groups() -> Vec<Group> {
     const MILLION: usize = 1_000_000;
-    let group = |name, keys, members, cases| Group { name, keys, members, scores: Scores::Random, huge: false, cases };
+    let group = |name, keys, members, cases| Group {
+        name,
+        keys,
+        members,
+        scores: Scores::Random,
+        contenders: EVERY_PEER,
+        huge: false,
+        cases,
+    };
     let short = |count| Members::Generated(count, 12..=14);
     let queue = |name, count| Group {
         scores: Scores::Rising,
+        contenders: ATOMIC_RIVALS,
         ..group(name, 1, short(count), vec![growth(), calls("queue", 1), calls("queue", 2)])
     };
     let equal = |name, count| Group {
         scores: Scores::Equal,
+        contenders: ATOMIC_RIVALS,
         ..group(name, 1, short(count), vec![growth(), calls("readd", 1), calls("zrank", 2)])
     };
     let small_keys = |name, keys| {
         // The limiter comes last, because it replaces the members.
         let cases = vec![growth(), calls("zadd", 2), calls("mixed", 2), calls("transfer", 2), calls("limit", 2)];
-        group(name, keys, short(10), cases)
+        Group { contenders: ATOMIC_RIVALS, ..group(name, keys, short(10), cases) }
     };
     let basics = || vec![growth(), scan(), calls("zadd", 1), calls("zscore", 2), calls("zrank", 2), calls("mixed", 2)];
     let extras =
@@ -218,10 +263,12 @@ pub fn groups() -> Vec<Group> {
             calls("mixed", 2),
         ]
     };
+    let both_sides = [(1, 1), (4, 1), (8, 8), (32, 2), (2, 32)].map(sides).into();
     let ten_million = basics().into_iter().chain([calls("mixed", 2).zipf()]).chain(extras()).collect();
 
     vec![
         group("1m", 1, short(MILLION), million),
+        Group { contenders: &[Zstore, Indexset], ..group("sides", 1, short(MILLION), both_sides) },
         group("1m-long", 1, Members::Generated(MILLION, 36..=40), long),
         group("1k", 1, short(1_000), thousand),
         group("words", 1, Members::WordList(1), words()),
@@ -234,7 +281,7 @@ pub fn groups() -> Vec<Group> {
         queue("100k-rising", 100_000),
         group("500k-pair", 1, short(500_000), algebra()),
         group("50k-pair", 1, short(50_000), algebra()),
-        Group { huge: true, ..group("10m", 1, short(10 * MILLION), ten_million) },
+        Group { huge: true, contenders: INLINE_RIVALS, ..group("10m", 1, short(10 * MILLION), ten_million) },
         group("per-member", 1, Members::Generated(MILLION, 14..=14), vec![memory(56.0)]),
         group("per-key", 100_000, Members::Generated(10, 14..=14), vec![memory(340.0)]),
     ]

@@ -5,18 +5,27 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::cases::{Case, Group, Job, Members};
+use super::cases::{Case, Group, Job, Measure, Members};
 use super::jobs::{self, Growth};
+use super::sides::{self, Sides};
 use crate::contenders::{AnyContender, Kind, ScanPlan, with_contender};
 use crate::dataset::Dataset;
+use crate::memory;
 use crate::names::Names;
-use crate::results::{Comparison, Figure, Row, Target};
+use crate::results::{Comparison, Figure, Row, Target, median};
 use crate::workload::{Clock, Pass, Role, Workload};
 
 const LONGEST_CALL_MS: f64 = 5.0;
 
 /// Threads that outnumber the cores need longer for each to get its share.
 const CROWDED_TIME_FACTOR: u32 = 3;
+
+/// Memory is flat if it rises in a turn by no more than these bytes plus this share of the data.
+const FLAT_BYTES: f64 = 8e6;
+const FLAT_SHARE: f64 = 0.1;
+
+/// One turn says little, so it rules a peer out only if another was this many times as fast.
+const FIRST_TURN_MARGIN: f64 = 1.5;
 
 impl Group {
     pub fn dataset(&self, word_list: &Path) -> Result<Dataset> {
@@ -45,6 +54,7 @@ struct Filled {
     sets: AnyContender,
     clock: Clock,
     growth: Growth,
+    bytes: usize,
 }
 
 pub struct Bench<'a> {
@@ -57,12 +67,13 @@ pub struct Bench<'a> {
 impl<'a> Bench<'a> {
     pub fn fill(group: &'a Group, comparison: &'a Comparison, dataset: Dataset, kinds: &[Kind]) -> Self {
         let fill = |&kind: &Kind| {
+            let before = memory::in_use();
             let sets = kind.create();
             let growth = with_contender!(&sets, |contender| jobs::grow(contender, &dataset));
             if group.cases.iter().any(|case| matches!(case.job, Job::Algebra(_))) {
                 with_contender!(&sets, |contender| jobs::add_second_source(contender, &dataset));
             }
-            Filled { kind, sets, clock: Clock::after(&dataset), growth }
+            Filled { kind, sets, clock: Clock::after(&dataset), growth, bytes: memory::in_use().saturating_sub(before) }
         };
         let contenders = kinds.iter().map(fill).collect();
         Self { group, comparison, dataset, contenders }
@@ -73,11 +84,14 @@ impl<'a> Bench<'a> {
         let dataset = &self.dataset;
         let duration = self.comparison.duration;
         let seed = |round: usize| (u64::from(seed) << 20) + round as u64;
+        let only = |unit| [Measure::new(case, unit)];
         match &case.job {
             Job::Threads { roles, choice, pattern } => {
                 let workload = Workload::new(dataset, roles.clone(), *choice, ScanPlan::new(100, *pattern));
                 let duration = duration * if roles.len() > 2 { CROWDED_TIME_FACTOR } else { 1 };
-                let samples = self.sample(case, |filled, round| {
+                let scanned = if pattern.is_some() { "matches/s" } else { "members/s" };
+                let measures = ["calls/s", scanned].map(|unit| Measure::new(case, unit));
+                let rows = self.sample(case, measures, |filled, round| {
                     let run = |duration, seed| {
                         with_contender!(&filled.sets, |it| workload.run(it, &filled.clock, Pass::Rates, duration, seed))
                     };
@@ -86,38 +100,67 @@ impl<'a> Bench<'a> {
                     let (tally, seconds) = run(duration, seed(round));
                     Ok([tally.calls, tally.scanned].map(|count| count as f64 / seconds))
                 })?;
-                let row = |unit, which: usize| {
-                    let pick =
-                        |(kind, rates): &(Kind, Vec<[f64; 2]>)| (*kind, rates.iter().map(|both| both[which]).collect());
-                    self.group.row(case, unit, samples.iter().map(pick))
-                };
-                let calls = roles.iter().any(|role| matches!(role, Role::Calls(_))).then(|| row("calls/s", 0));
-                let scanned = if pattern.is_some() { "matches/s" } else { "members/s" };
-                let scans = roles.iter().any(|role| matches!(role, Role::Scans)).then(|| row(scanned, 1));
-                Ok(calls.into_iter().chain(scans).collect())
+                let scans = |role: &Role| matches!(role, Role::Scans);
+                let present = [!roles.iter().all(scans), roles.iter().any(scans)];
+                Ok(rows.into_iter().zip(present).filter_map(|(row, present)| present.then_some(row)).collect())
             }
+            &Job::Sides { writers, readers } => self.sample(case, sides::measures(case), |filled, round| {
+                let sides = Sides { dataset, clock: &filled.clock, writers, readers };
+                Ok(with_contender!(&filled.sets, |it| sides.run(it, duration, seed(round))))
+            }),
             Job::Growth => Ok(self.growth_rows(case)),
-            &Job::RangeRemoval(width) => self.member_rate(case, |filled, round| {
-                with_contender!(&filled.sets, |it| jobs::remove_ranges(it, dataset, width, seed(round)))
+            &Job::RangeRemoval(width) => self.sample(case, only("members/s"), |filled, round| {
+                Ok([with_contender!(&filled.sets, |it| jobs::remove_ranges(it, dataset, width, seed(round)))?])
             }),
-            &Job::Algebra(how) => self.member_rate(case, |filled, _| {
-                with_contender!(&filled.sets, |it| jobs::combine(it, dataset, how, duration))
+            &Job::Algebra(how) => self.sample(case, only("members/s"), |filled, _| {
+                Ok([with_contender!(&filled.sets, |it| jobs::combine(it, dataset, how, duration))?])
             }),
-            Job::ParallelScan => self.member_rate(case, |filled, _| {
-                with_contender!(&filled.sets, |it| jobs::parallel_scan(it, dataset, duration))
+            Job::ParallelScan => self.sample(case, only("members/s"), |filled, _| {
+                Ok([with_contender!(&filled.sets, |it| jobs::parallel_scan(it, dataset, duration))?])
             }),
             Job::Memory => unreachable!("memory is measured in a process of its own"),
         }
     }
 
-    fn sample<T>(&self, case: &Case, turn: impl Fn(&Filled, usize) -> Result<T>) -> Result<Vec<(Kind, Vec<T>)>> {
+    /// Gives the contenders their turns, each of which yields a figure for each measure, and makes a row of each.
+    fn sample<const N: usize>(
+        &self,
+        case: &Case,
+        measures: [Measure; N],
+        turn: impl Fn(&Filled, usize) -> Result<[f64; N]>,
+    ) -> Result<Vec<Row>> {
         let able: Vec<_> = self.contenders.iter().filter(|filled| case.runs_on(filled.kind)).collect();
-        let samples = self.comparison.interleave(able.len(), |index, round| turn(able[index], round))?;
-        Ok(able.iter().map(|filled| filled.kind).zip(samples).collect())
+        let is_rival = |index: usize| case.rivals.include(able[index].kind);
+        let plays = |index: usize, samples: &[Vec<[f64; N]>]| {
+            let mut rivals = (0..able.len()).filter(|&other| is_rival(other));
+            let could_lead = is_rival(index) && !rivals.any(|other| outclasses(&samples[other], &samples[index]));
+            !able[index].kind.is_peer() || could_lead
+        };
+        let mut rises = Vec::new();
+        let samples = self.comparison.interleave_while(able.len(), plays, |index, round| {
+            // Only zstore is held to flat memory, so that no peer is ever ruled out.
+            let before = (!able[index].kind.is_peer()).then(memory::in_use);
+            let figures = turn(able[index], round)?;
+            rises.extend(before.map(|before| memory::in_use() as f64 - before as f64));
+            Ok(figures)
+        })?;
+
+        let rise = (!rises.is_empty()).then(|| median(&rises)).filter(|&rise| rise > self.allowed_rise(case));
+        let row = |(which, measure): (usize, Measure)| {
+            let column = |turns: &Vec<[f64; N]>| turns.iter().map(|turn| turn[which]).collect();
+            let figures = figures(case, able.iter().map(|filled| filled.kind).zip(samples.iter().map(column)));
+            let mut row = Row::new(&self.group.name_of(case), &measure.title, measure.unit, measure.target, figures);
+            rise.inspect(|&rise| row.mark_not_flat(rise));
+            row
+        };
+        Ok(measures.into_iter().enumerate().map(row).collect())
     }
 
-    fn member_rate(&self, case: &Case, turn: impl Fn(&Filled, usize) -> Result<f64>) -> Result<Vec<Row>> {
-        Ok(vec![self.group.row(case, "members/s", self.sample(case, turn)?.into_iter())])
+    /// The bytes by which zstore's memory may rise in one turn and still be flat.
+    fn allowed_rise(&self, case: &Case) -> f64 {
+        // The last call of set algebra has only just replaced a result about as large as its sources.
+        let share = if matches!(case.job, Job::Algebra(_)) { 1.0 } else { FLAT_SHARE };
+        FLAT_BYTES + share * self.contenders[0].bytes as f64
     }
 
     fn growth_rows(&self, case: &Case) -> Vec<Row> {
@@ -138,4 +181,13 @@ impl<'a> Bench<'a> {
         }
         rows
     }
+}
+
+/// Whether a peer with the turns `ours` has no hope, in any rate, of beating one with the turns `theirs`.
+fn outclasses<const N: usize>(theirs: &[[f64; N]], ours: &[[f64; N]]) -> bool {
+    let margin = if ours.len() == 1 { FIRST_TURN_MARGIN } else { 1.0 };
+    let beats = |theirs: &[f64; N], ours: &[f64; N]| {
+        theirs != ours && theirs.iter().zip(ours).all(|(theirs, ours)| *theirs >= ours * margin)
+    };
+    theirs.iter().all(|theirs| ours.iter().all(|ours| beats(theirs, ours)))
 }

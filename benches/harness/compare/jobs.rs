@@ -13,6 +13,7 @@ use zstore::Members;
 use crate::contenders::{Algebra, Contender, ScanPlan};
 use crate::dataset::Dataset;
 use crate::memory;
+use crate::threads::Stopwatch;
 
 const SEED: u64 = 1;
 
@@ -35,7 +36,7 @@ pub struct Growth {
 pub fn grow(contender: &impl Contender, dataset: &Dataset) -> Growth {
     let (mut longest_call, mut longest_call_on_cpu) = (Duration::ZERO, Duration::ZERO);
     let mut contents = dataset.contents(SEED).peekable();
-    let start = Instant::now();
+    let start = Stopwatch::start();
     while contents.peek().is_some() {
         let (cpu, mut last, mut longest) = (ThreadTime::now(), Instant::now(), Duration::ZERO);
         for (key, member, score) in contents.by_ref().take(CALLS_PER_CPU_READING) {
@@ -49,7 +50,7 @@ pub fn grow(contender: &impl Contender, dataset: &Dataset) -> Growth {
         }
     }
     dataset.settle(contender);
-    let members_per_second = dataset.total() as f64 / start.elapsed().as_secs_f64();
+    let members_per_second = dataset.total() as f64 / start.charge(contender, 1);
     Growth { members_per_second, longest_call, longest_call_on_cpu }
 }
 
@@ -78,11 +79,11 @@ pub fn remove_ranges(contender: &impl Contender, dataset: &Dataset, width: usize
         true
     });
 
-    let start = Instant::now();
+    let start = Stopwatch::start();
     let remove = |slot: &usize| contender.remove_range(key, (slot * width) as f64..((slot + 1) * width) as f64);
     let removed: usize = slots.iter().map(remove).sum();
     contender.settle(key);
-    let seconds = start.elapsed().as_secs_f64();
+    let seconds = start.charge(contender, 1);
 
     ensure!(removed == doomed.len(), "removed {removed} members where {} were in range", doomed.len());
     doomed.iter().for_each(|(member, score)| contender.zadd(key, member, score));
@@ -110,7 +111,7 @@ pub fn combine(contender: &impl Contender, dataset: &Dataset, how: Algebra, dura
         Algebra::Intersection => len.div_ceil(2),
         Algebra::Difference => len / 2,
     };
-    repeat_for(duration, || {
+    repeat_for(contender, duration, || {
         let stored = contender.combine(how, b"result", [dataset.keys.get(0), SECOND_SOURCE]);
         contender.settle(b"result");
         ensure!(stored == expected, "stored {stored} members, not {expected}");
@@ -119,18 +120,18 @@ pub fn combine(contender: &impl Contender, dataset: &Dataset, how: Algebra, dura
 }
 
 pub fn parallel_scan(contender: &impl Contender, dataset: &Dataset, duration: Duration) -> Result<f64> {
-    repeat_for(duration, || {
+    repeat_for(contender, duration, || {
         let scanned = black_box(contender.parallel_scan(dataset.keys.get(0))).members as usize;
         ensure!(scanned == dataset.total(), "scanned {scanned} members of {}", dataset.total());
         Ok(scanned)
     })
 }
 
-/// Runs `work` at least once, and returns the rate of what it counts.
-fn repeat_for(duration: Duration, mut work: impl FnMut() -> Result<usize>) -> Result<f64> {
-    let (start, mut done) = (Instant::now(), 0);
+/// Runs `work`, which may use every core, at least once, and returns the rate of what it counts.
+fn repeat_for(contender: &impl Contender, duration: Duration, mut work: impl FnMut() -> Result<usize>) -> Result<f64> {
+    let (start, mut done) = (Stopwatch::start(), 0);
     while done == 0 || start.elapsed() < duration {
         done += work()?;
     }
-    Ok(done as f64 / start.elapsed().as_secs_f64())
+    Ok(done as f64 / start.charge(contender, usize::MAX))
 }

@@ -1,23 +1,24 @@
 //! The `compare` mode: the library against its peers, case by case.
 //!
-//! Each group of cases runs in a child process, so that none inherits a heap
-//! that an earlier group has churned. A child prints a line of JSON per result.
+//! Each group of cases, and each edge, runs in a child process, so that none inherits a heap
+//! that an earlier group has churned.
 
 mod cases;
+mod edges;
 mod group;
 mod jobs;
+mod sides;
 
-use std::env;
-use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde::de::DeserializeOwned;
 
 use self::cases::{Case, Group, Job};
+use self::edges::Edge;
 use self::group::Bench;
+use crate::child;
 use crate::contenders::{Kind, with_contender};
 use crate::results::{Comparison, Scoreboard};
 
@@ -31,7 +32,7 @@ pub struct Options {
     /// The members of the `words` cases (Debian's wamerican-huge)
     #[arg(long, value_name = "FILE", default_value = "/usr/share/dict/american-english-huge")]
     word_list: PathBuf,
-    /// In a child process: the group to run
+    /// In a child process: the group or the edge to run
     #[arg(long, hide = true)]
     child: Option<String>,
     /// In a child process: the contender whose memory to measure
@@ -44,7 +45,7 @@ pub fn run(options: &Options) -> Result<()> {
     let mut groups = cases::groups();
     groups.retain(|group| !(group.huge && comparison.quick));
     let names = groups.iter().flat_map(|group| group.cases.iter().map(|case| group.name_of(case)));
-    let selected = comparison.select(names.collect())?;
+    let selected = comparison.select(names.chain(edges::ALL.iter().map(Edge::name)).collect())?;
     if comparison.list {
         return Ok(());
     }
@@ -52,13 +53,18 @@ pub fn run(options: &Options) -> Result<()> {
     let kinds = Kind::selected(&options.contender);
     let plans = groups.iter().map(|group| {
         let cases: Vec<_> = group.cases.iter().filter(|case| selected.contains(&group.name_of(case))).collect();
-        let needed = |&kind: &Kind| cases.iter().any(|case| case.runs_on(kind)) && (kind.is_atomic() || !group.huge);
-        let kinds = kinds.iter().copied().filter(needed).collect();
+        let needed = |kind: &Kind| kinds.contains(kind) && cases.iter().any(|case| case.runs_on(*kind));
+        let kinds = group.contenders.iter().copied().filter(needed).collect();
         Plan { group, cases, kinds }
     });
     let plans: Vec<_> = plans.filter(|plan| !plan.kinds.is_empty()).collect();
-    ensure!(!plans.is_empty(), "no chosen contender can run these cases");
+    let edges: Vec<_> =
+        edges::ALL.iter().filter(|edge| kinds.contains(&Kind::Zstore) && selected.contains(&edge.name())).collect();
+    ensure!(!plans.is_empty() || !edges.is_empty(), "no chosen contender can run these cases");
     if let Some(name) = &options.child {
+        if let Some(edge) = edges.iter().find(|edge| edge.name() == *name) {
+            return child::report(&edge.run()?);
+        }
         let plan = plans.iter().find(|plan| plan.group.name == name).context("no such group")?;
         return plan.run_here(options);
     }
@@ -68,7 +74,12 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let mut board = Scoreboard::new(kinds.iter().map(|kind| kind.name()).collect(), &comparison.output);
     for plan in plans {
-        plan.run_in_children(&mut board)?;
+        let start = Instant::now();
+        plan.run_in_children(&mut board).with_context(|| format!("the cases on {} failed", plan.group.name))?;
+        eprintln!("{} took {:.1?}", plan.group.name, start.elapsed());
+    }
+    for name in edges.into_iter().map(Edge::name) {
+        child::run(&["--child", &name], |row| board.add(row)).with_context(|| format!("{name} failed"))?;
     }
     board.finish()
 }
@@ -83,28 +94,15 @@ struct Plan<'a> {
 impl Plan<'_> {
     fn run_in_children(&self, board: &mut Scoreboard<'_>) -> Result<()> {
         let [case @ Case { job: Job::Memory, .. }] = self.cases[..] else {
-            return self.spawn(None, |row| board.add(row));
+            return child::run(&["--child", self.group.name], |row| board.add(row));
         };
         let mut samples = Vec::new();
         for &kind in &self.kinds {
-            self.spawn(Some(kind), |bytes| samples.push((kind, vec![bytes])))?;
+            child::run(&["--child", self.group.name, "--weigh", kind.name()], |bytes| {
+                samples.push((kind, vec![bytes]))
+            })?;
         }
         board.add(self.group.row(case, "bytes", samples.into_iter()));
-        Ok(())
-    }
-
-    fn spawn<T: DeserializeOwned>(&self, weigh: Option<Kind>, mut receive: impl FnMut(T)) -> Result<()> {
-        let mut child = Command::new(env::current_exe()?)
-            .args(env::args_os().skip(1))
-            .args(["--child", self.group.name])
-            .args(weigh.iter().flat_map(|kind| ["--weigh", kind.name()]))
-            .stdout(Stdio::piped())
-            .spawn()?;
-        for line in BufReader::new(child.stdout.take().expect("stdout is piped")).lines() {
-            receive(serde_json::from_str(&line?)?);
-        }
-        let status = child.wait()?;
-        ensure!(status.success(), "the cases on {} failed ({status})", self.group.name);
         Ok(())
     }
 
@@ -112,7 +110,7 @@ impl Plan<'_> {
         let dataset = self.group.dataset(&options.word_list)?;
         if let Some(kind) = options.weigh {
             let sets = kind.create();
-            println!("{}", with_contender!(&sets, |contender| jobs::resident_bytes(contender, &dataset)));
+            child::report(&with_contender!(&sets, |contender| jobs::resident_bytes(contender, &dataset)))?;
             // Freeing millions of members takes seconds, and the process is ending.
             std::mem::forget(sets);
             return Ok(());
@@ -121,9 +119,7 @@ impl Plan<'_> {
         rayon::ThreadPoolBuilder::new().build_global()?;
         let bench = Bench::fill(self.group, &options.comparison, dataset, &self.kinds);
         for (case, seed) in self.cases.iter().zip(1..) {
-            for row in bench.run(case, seed)? {
-                println!("{}", serde_json::to_string(&row)?);
-            }
+            bench.run(case, seed)?.iter().try_for_each(child::report)?;
         }
         std::mem::forget(bench);
         Ok(())

@@ -56,6 +56,10 @@ impl Contender for Store {
         black_box(self.snapshot(key).zrange(0, 0));
     }
 
+    fn has_background_threads(&self) -> bool {
+        true
+    }
+
     fn zrank(&self, key: &[u8], member: &[u8]) -> Option<usize> {
         self.zrank(key, member)
     }

@@ -1,4 +1,4 @@
-//! zstore and its three peers, behind one trait.
+//! zstore and its peers, behind one trait.
 
 mod embedded;
 mod kinds;
@@ -13,8 +13,8 @@ use zstore::{Pattern, ScanOptions};
 pub(crate) use self::kinds::{AnyContender, Kind, with_contender};
 use crate::digest::Digest;
 
-/// Sorted sets under keys. Scores are never NaN. The methods with a default
-/// body are those that [`Kind`] says some peer lacks.
+/// Sorted sets under keys. Scores are never NaN. The methods that panic by
+/// default are those that [`Kind`] says some peer lacks.
 pub trait Contender: Sync {
     fn zadd(&self, key: &[u8], member: &[u8], score: f64);
     fn zincr(&self, key: &[u8], member: &[u8], by: f64) -> f64;
@@ -29,6 +29,10 @@ pub trait Contender: Sync {
 
     /// Finishes any work on the order index that earlier writes put off.
     fn settle(&self, _key: &[u8]) {}
+
+    fn has_background_threads(&self) -> bool {
+        false
+    }
 
     fn zrank(&self, _key: &[u8], _member: &[u8]) -> Option<usize> {
         unreachable!("needs a contender with rank")

@@ -1,6 +1,7 @@
 //! The `soak` mode: every feature at once on one store, for a long time.
 
 mod actors;
+pub mod churn;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, ScopedJoinHandle};
