@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced, from the top of the checkout, by the scripts that need real servers.
+# Sourced, from the top of the checkout, by the scripts that need tools or real servers.
 
 tools=$PWD/target/compat
 
@@ -23,6 +23,13 @@ install() {
 from_conda() {
     need micromamba
     micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "$2"
+}
+
+# The versions are the lines of a requirements file.
+from_pypi() {
+    need python3
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check --requirement /dev/stdin <<<"$2"
 }
 
 # With package lists of its own, so that it needs no root and changes nothing else.

@@ -17,29 +17,29 @@ class Bar:
     short: bool
 
 
-def text(x, y, content, extra=""):
+def text(x: float, y: float, content: str, extra: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" {extra}>{escape(content)}</text>'
 
 
-def line(x, top, bottom, colour, width=1):
+def line(x: float, top: int, bottom: int, colour: str, width: int = 1) -> str:
     return f'<path d="M{x:.1f} {top}V{bottom}" stroke="{colour}" stroke-width="{width}"/>'
 
 
-def estimated_width(label):
+def estimated_width(label: str) -> float:
     return sum(9.5 if character.isupper() else 6.5 for character in label)
 
 
-def times(ratio):
+def times(ratio: float) -> str:
     return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.1f}x" if ratio >= 10 else f"{ratio:.2f}x"
 
 
-def ratio_chart(title, subtitle, bars):
+def ratio_chart(title: str, subtitle: str, bars: list[Bar]) -> str:
     """Bars grow from 1x on a logarithmic axis: wins to the right, losses to the left."""
     marks = [1, 2] + [bar.ratio for bar in bars] + [bar.target for bar in bars if bar.target]
     low, high = math.floor(math.log2(min(marks))), math.ceil(math.log2(max(marks)))
     label_width = 20 + max(estimated_width(bar.label) for bar in bars)
 
-    def x(ratio):
+    def x(ratio: float) -> float:
         return label_width + (math.log2(ratio) - low) / (high - low) * (WIDTH - label_width - RIGHT_MARGIN)
 
     bottom = TOP + ROW_HEIGHT * len(bars)

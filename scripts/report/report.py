@@ -1,26 +1,37 @@
-"""Turns the harness's results into the tables and charts of docs/performance.md.
+"""Turns the harness's results into the tables and charts of docs/performance.md and README.md.
 
-report.py merge PART FILE [SOFTWARE...]   keeps FILE's rows in docs/performance/PART.json
-report.py render                          rewrites the charts and the generated sections
+report.py merge PART FILE SOFTWARE   keeps FILE's rows in docs/performance/PART.json
+report.py render                     rewrites the charts and the generated sections
 """
 
-import datetime
-import json
-import os
-import platform
 import re
 import sys
 from pathlib import Path
 
 from charts import Bar, ratio_chart, times
+from results import (
+    FOLDER,
+    PARTS,
+    ROOT,
+    Row,
+    by_case,
+    data_of,
+    is_flat,
+    is_short,
+    load,
+    medians,
+    merge,
+    peer_of,
+    target_of,
+)
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
-PAGE, FOLDER = DOCS / "performance.md", DOCS / "performance"
-PARTS = ["library", "server", "persistence"]
+NOT_MEASURED = "Not measured yet: run `scripts/compare`."
 
 # The second half of a case's name.
 DATA = {
     "1m": "1M members",
+    "sides": "1M members",
+    "edges": "",
     "1m-long": "1M long members",
     "1k": "1,000 members",
     "10m": "10M members",
@@ -28,6 +39,7 @@ DATA = {
     "1m-words": "1M words",
     "100k-keys": "100,000 keys",
     "10k-keys": "10,000 keys",
+    "lone": "1,000 keys of one 100-byte member",
     "1m-equal": "1M equal scores",
     "100k-equal": "100,000 equal scores",
     "1m-rising": "1M timestamps",
@@ -53,9 +65,21 @@ SECTIONS = {
     "sizes": ("library", ["1m-long", "1k", "words", "1m-words", "10m"], "Library, other members and sizes"),
     "shapes": (
         "library",
-        ["100k-keys", "10k-keys", "1m-equal", "100k-equal", "1m-rising", "100k-rising", "500k-pair", "50k-pair"],
+        [
+            "100k-keys",
+            "10k-keys",
+            "lone",
+            "1m-equal",
+            "100k-equal",
+            "1m-rising",
+            "100k-rising",
+            "500k-pair",
+            "50k-pair",
+        ],
         "Library, small keys, ties, queues and set algebra",
     ),
+    "sides": ("library", ["sides"], None),
+    "edges": ("library", ["edges"], None),
     "memory": ("library", ["per-member", "per-key"], None),
     "server": ("server", ["pipelined", "1-client", "32-clients"], "Server, 1M members, one core"),
     "stalls": ("server", ["stall"], None),
@@ -65,103 +89,90 @@ SECTIONS = {
 
 HEADLINE = ["scan", "write-scan-1", "zadd-1", "zadd-16", "zscore-2", "zrank-2", "top10-2", "mixed-2", "mixed-16"]
 
-
-def machine():
-    cpu = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    gibibytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    cores = len(os.sched_getaffinity(0))
-    return f"{cpu[1] if cpu else platform.machine()}, {cores} cores, {gibibytes:.0f} GiB, {platform.system()}"
-
-
-def load(part):
-    path = FOLDER / f"{part}.json"
-    return json.loads(path.read_text()) if path.exists() else {"rows": []}
-
-
-def merge(part, file, *software):
-    """New rows replace their namesakes. Rows from other hardware are not kept beside them."""
-    kept = load(part)
-    rows = kept["rows"] if kept.get("machine") == machine() else []
-    rows = {(row["case"], row["unit"]): row for row in rows + json.loads(Path(file).read_text())}
-    for row in rows.values():
-        for figure in row["figures"]:
-            figure["samples"] = [float(f"{sample:.4g}") for sample in figure["samples"]]
-    about = {"machine": machine(), "software": ", ".join(software), "date": str(datetime.date.today())}
-    lines = ",\n".join(json.dumps(row) for row in rows.values())
-    FOLDER.mkdir(exist_ok=True)
-    # A row on each line keeps the diffs readable.
-    (FOLDER / f"{part}.json").write_text(f'{json.dumps(about)[:-1]}, "rows": [\n{lines}\n]}}\n')
+# Each line of the README's table: its label, and the cases whose rows with a target it shows.
+README_LINES = {
+    "Scan alone": ["scan/1m"],
+    "One writer beside one scanner, against the lock-free peer: writes and scanned members": ["write-scan-1/1m"],
+    "ZADD of existing members, 1 and 2 threads": ["zadd-1/1m", "zadd-2/1m"],
+    "Leaderboard mix, 2 and 16 threads": ["mixed-2/1m", "mixed-16/1m"],
+    "ZRANK": ["zrank-2/1m"],
+    "ZSCORE": ["zscore-2/1m"],
+    "Memory for each member": ["memory/per-member"],
+    "The server, pipelined on one core, against the faster of Redis and Valkey: ZADD and ZSCAN": [
+        "zadd/pipelined",
+        "zscan/pipelined",
+    ],
+}
 
 
-def data_of(row):
-    return row["case"].split("/")[1]
-
-
-def target_of(row, kind):
-    return row["target"].get(kind) if isinstance(row["target"], dict) else None
-
-
-def is_short(row):
-    return row["met"] is False or (row["ratio"] is not None and row["ratio"] < 1)
-
-
-def number(value, unit):
-    """Three significant digits. Only rates are abbreviated."""
+def number(value: float, unit: str) -> str:
+    """Three significant digits, down to thousandths. Only rates are abbreviated."""
     scales = [(1e9, "G"), (1e6, "M"), (1e3, "k")] if "/" in unit else []
     scale, suffix = next((pair for pair in scales if value >= pair[0]), (1, ""))
     value /= scale
-    return f"{value:,.{(value < 100) + (value < 10)}f}{suffix}"
+    return f"{value:,.{(value < 100) + (value < 10) + (value < 1)}f}{suffix}"
 
 
-def markdown_table(header, rows, labels):
+def markdown_table(header: list[str], rows: list[list[str]], labels: int) -> str:
     rule = ["---"] * labels + ["---:"] * (len(header) - labels)
     escaped = [[re.sub(r"([|<_*])", r"\\\1", cell) for cell in row[:labels]] + row[labels:] for row in rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *escaped])
 
 
-def results_table(rows):
-    names = list(dict.fromkeys(figure["contender"] for row in rows for figure in row["figures"]))
+def target_cell(row: Row) -> str:
+    wordings = {"ratio": "{:g}x", "at_most": "at most {:g}", "at_least": "at least {:g}"}
+    words = [wording.format(target) for kind, wording in wordings.items() if (target := target_of(row, kind))]
+    if not is_flat(row):
+        words.append(f"**memory not flat**: +{row['memory_rise'] / 1e6:,.0f} MB in a turn")
+    elif row["met"] is False:
+        words.append("**short**")
+    return ", ".join(words)
 
-    def cells(row):
-        shown = {figure["contender"]: number(figure["median"], row["unit"]) for figure in row["figures"]}
+
+def results_table(rows: list[Row]) -> str:
+    names = list(dict.fromkeys(name for row in rows for name in medians(row)))
+
+    def cells(row: Row) -> list[str]:
+        shown = {name: number(median, row["unit"]) for name, median in medians(row).items()}
         if row["best_rival"]:
-            shown[row["best_rival"]] = f"*{shown[row['best_rival']]}*"
-        least, most = target_of(row, "ratio"), target_of(row, "at_most")
-        target = f"{least:g}x" if least else f"at most {most:g}" if most else ""
-        if row["met"] is False:
-            target += ", **short**"
+            best = peer_of(row["best_rival"])
+            shown[best] = f"*{shown[best]}*"
+        labels = [row["title"], DATA[data_of(row)], row["unit"]]
         ratio = times(row["ratio"]) if row["ratio"] else ""
-        return [row["title"], DATA[data_of(row)], row["unit"], *(shown.get(name, "") for name in names), ratio, target]
+        return [*labels, *(shown.get(name, "") for name in names), ratio, target_cell(row)]
 
     return markdown_table(["Case", "Data", "Unit", *names, "Ratio", "Target"], [cells(row) for row in rows], labels=3)
 
 
-def bars(rows, with_targets):
-    rows = [row for row in rows if row["ratio"] and target_of(row, "ratio")]
-    several = len({data_of(row) for row in rows}) > 1
+def bars(rows: list[Row], with_targets: bool) -> list[Bar]:
+    ratios = [(row, row["ratio"]) for row in rows if row["ratio"] and target_of(row, "ratio")]
+    several = len({data_of(row) for row, _ in ratios}) > 1
 
-    def label(row):
+    def label(row: Row) -> str:
         side = {"calls/s": ": writes", "members/s": ": scans"}[row["unit"]] if "write-scan" in row["case"] else ""
-        return row["title"] + side + (f" ({DATA[data_of(row)]})" if several else "")
+        data = f" ({DATA[data_of(row)]})" if several else ""
+        return row["title"] + side + data + ("" if is_flat(row) else ", memory not flat")
 
     if with_targets:
-        return [Bar(label(row), row["ratio"], target_of(row, "ratio"), is_short(row)) for row in rows]
-    return [Bar(label(row), row["ratio"], None, row["ratio"] < 1) for row in rows]
+        return [Bar(label(row), ratio, target_of(row, "ratio"), is_short(row)) for row, ratio in ratios]
+    return [Bar(label(row), ratio, None, ratio < 1 or not is_flat(row)) for row, ratio in ratios]
 
 
-def chart(name, title, subtitle, chart_bars):
+def chart(name: str, title: str, subtitle: str, chart_bars: list[Bar]) -> str:
     """Writes the chart, and returns the Markdown that shows it."""
+    path = FOLDER / f"{name}.svg"
     if not chart_bars:
+        path.unlink(missing_ok=True)
         return ""
-    (FOLDER / f"{name}.svg").write_text(ratio_chart(title, subtitle, chart_bars))
+    path.write_text(ratio_chart(title, subtitle, chart_bars))
     return f"![{title}](performance/{name}.svg)\n\n"
 
 
-def generate():
+def performance_sections() -> dict[str, str]:
     parts = {part: load(part) for part in PARTS}
     sections = {}
-    for name, (part, data, title) in SECTIONS.items():
-        rows = [row for wanted in data for row in parts[part]["rows"] if data_of(row) == wanted]
+    for name, (source, data, title) in SECTIONS.items():
+        rows = [row for wanted in data for row in parts[source]["rows"] if data_of(row) == wanted]
         subtitle = "Times the best rival's speed, on a log scale. A tick marks a target above 1x; orange falls short."
         picture = chart(name, title, subtitle, bars(rows, with_targets=True)) if title else ""
         sections[name] = picture + results_table(rows) if rows else ""
@@ -188,23 +199,45 @@ def generate():
     return sections
 
 
-def render():
-    page = PAGE.read_text()
-    for name, body in generate().items():
+def readme_figure(row: Row) -> str:
+    if not row["ratio"] or not row["best_rival"]:
+        return "no rival measured"
+    if row["unit"] == "bytes":
+        figures = medians(row)
+        return f"{figures['zstore']:.0f} bytes, against {figures[peer_of(row['best_rival'])]:.0f}"
+    return times(row["ratio"]) + ("" if is_flat(row) else " (memory not flat)")
+
+
+def readme_table() -> str:
+    cases = by_case([row for part in PARTS for row in load(part)["rows"] if isinstance(row["target"], dict)])
+
+    def figures(case: str) -> list[str]:
+        return [readme_figure(row) for row in cases[case]] if case in cases else ["not measured"]
+
+    lines = [
+        [label, " and ".join(figure for case in shown for figure in figures(case))]
+        for label, shown in README_LINES.items()
+    ]
+    return markdown_table(["Case", "Ratio"], lines, labels=2)
+
+
+def rewrite(path: Path, sections: dict[str, str]) -> None:
+    page = path.read_text()
+    for name, body in sections.items():
         opening, closing = f"<!-- generated: {name} -->\n", "<!-- end -->"
         before, found, rest = page.partition(opening)
         if not found or closing not in rest:
-            sys.exit(f"{PAGE} lacks the markers of the section {name!r}")
-        body = body or "Not measured yet: run `scripts/compare`."
-        page = f"{before}{opening}{body}\n\n{rest[rest.index(closing):]}"
-    PAGE.write_text(page)
+            sys.exit(f"{path} lacks the markers of the section {name!r}")
+        page = f"{before}{opening}{body or NOT_MEASURED}\n\n{rest[rest.index(closing) :]}"
+    path.write_text(page)
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["merge", part, file, *software] if part in PARTS:
-            merge(part, file, *software)
+        case ["merge", part, file, software] if part in PARTS:
+            merge(part, Path(file), software)
         case ["render"]:
-            render()
+            rewrite(ROOT / "docs/performance.md", performance_sections())
+            rewrite(ROOT / "README.md", {"figures": readme_table()})
         case _:
             sys.exit(__doc__)

@@ -275,6 +275,10 @@ pub fn groups() -> Vec<Group> {
         group("1m-words", 1, Members::WordList(3), words()),
         small_keys("100k-keys", 100_000),
         small_keys("10k-keys", 10_000),
+        Group {
+            contenders: ATOMIC_RIVALS,
+            ..group("lone", 1_000, Members::Generated(1, 100..=100), vec![calls("readd", 2)])
+        },
         equal("1m-equal", MILLION),
         equal("100k-equal", 100_000),
         queue("1m-rising", MILLION),

@@ -21,6 +21,7 @@ const FRESH_LOADS: f64 = 2.0;
 const ALLOWANCE_MB: f64 = 64.0;
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(10);
+const BATCH: usize = 1_000;
 const TTL: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
@@ -53,7 +54,7 @@ enum Case {
     Del,
     /// Each thread loads 200 members into one new key after another, with 10 ms to live
     Ttl,
-    /// Each thread moves all 1,000 members of its own key with one ZADD
+    /// Each thread moves 1,000 of the 10,000 members of its own key with one ZADD
     Batch,
 }
 
@@ -70,17 +71,11 @@ impl Churner {
             Case::LongMember => (1, 100),
             Case::HugeMember => (1, 1 << 20),
             Case::Del | Case::Ttl => (200, 14),
-            Case::Batch => (1_000, 14),
+            Case::Batch => (10 * BATCH, 14),
         };
         let names = Names::generate(&format!("{thread}:"), count, len..=len)?;
         let key = if matches!(case, Case::HugeMember) { "shared".into() } else { format!("own:{thread}") };
         Ok(Self { case, key, members: names.iter().zip((0..).map(f64::from)).collect() })
-    }
-
-    /// Writes all of this thread's live data, with scores that no other round has.
-    fn write(&self, store: &Store, round: u64) -> Result<()> {
-        store.zadd_multiple(&self.key, self.members.iter().map(|(member, score)| (member, score + round as f64)))?;
-        Ok(())
     }
 
     fn churn(&self, store: &Store, round: u64) -> Result<()> {
@@ -97,7 +92,10 @@ impl Churner {
                 ensure!(store.del(key), "DEL missed its key");
             }
             Case::Ttl => _ = store.zload(format!("{key}:{round}"), members, Some(store.now() + TTL))?,
-            Case::Batch => self.write(store, round)?,
+            Case::Batch => {
+                let batch = members.iter().skip(round as usize * BATCH % members.len()).take(BATCH);
+                store.zadd_multiple(key, batch.map(|(member, score)| (member, score + round as f64)))?;
+            }
         }
         Ok(())
     }
@@ -177,7 +175,7 @@ fn churn(case: Case, threads: usize, duration: Duration) -> Result<Outcome> {
     let before = memory::resident();
     let megabytes = || memory::resident().saturating_sub(before) as f64 / 1e6;
     let store = Store::new();
-    churners.iter().try_for_each(|churner| churner.write(&store, 0))?;
+    churners.iter().try_for_each(|churner| store.zadd_multiple(&churner.key, churner.members.iter()).map(drop))?;
     let fresh_mb = megabytes();
     let bound_mb = FRESH_LOADS * fresh_mb + ALLOWANCE_MB;
 
