@@ -98,7 +98,7 @@ README_LINES = {
     "ZRANK": ["zrank-2/1m"],
     "ZSCORE": ["zscore-2/1m"],
     "Memory for each member": ["memory/per-member"],
-    "The server, pipelined on one core, against the faster of Redis and Valkey: ZADD and ZSCAN": [
+    "The server, pipelined on one core, against the faster of Redis and Valkey: ZADD, and ZSCAN by CPU time": [
         "zadd/pipelined",
         "zscan/pipelined",
     ],
