@@ -57,6 +57,8 @@ pub const BACKLOG_PAUSE: Duration = Duration::from_micros(100);
 /// A larger write brings its own tree instead of a list of changes.
 /// At least `READ_BACKLOG`, so that no read corrects across such a write.
 pub const LOGGED_CHANGES: usize = sized(512, 8);
+/// A larger write is planned as one swap.
+pub const PATCHED_CHANGES: usize = LOGGED_CHANGES;
 /// Longer range reads work from a snapshot, outside the order lock.
 pub const SHORT_RANGE: usize = sized(512, 8);
 /// Records that a scan examines under one pin.

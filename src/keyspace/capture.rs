@@ -7,11 +7,11 @@
 use dashmap::DashMap;
 
 use super::Engine;
-use super::shard::Place;
+use super::shard::Key;
 use crate::Member;
 use crate::position::Position;
 use crate::reclaim::GracePeriod;
-use crate::set::{Frozen, State};
+use crate::set::{SetSnapshot, State};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicBool, Mutex, RwLock};
 
@@ -20,7 +20,7 @@ pub struct Capture {
     active: AtomicBool,
     /// The keys set aside since the capture's instant. A commit holds the read
     /// lock, so that it falls wholly before or wholly after that instant.
-    gate: Box<RwLock<Option<DashMap<Member, Frozen>>>>,
+    gate: Box<RwLock<Option<DashMap<Member, SetSnapshot>>>>,
     /// Held by one capture or one flush at a time.
     exclusive: Mutex<()>,
 }
@@ -46,7 +46,7 @@ impl Capture {
         let gate = self.is_active().then(|| self.gate.read());
         if let Some(Some(set_aside)) = gate.as_deref() {
             for (key, state) in changed.filter(|(key, _)| !set_aside.contains_key(*key)) {
-                set_aside.insert(key.clone(), state.freeze());
+                set_aside.insert(key.clone(), state.snapshot());
             }
         }
         commit();
@@ -54,7 +54,7 @@ impl Capture {
 }
 
 impl Engine {
-    pub fn capture(&self) -> Vec<(Member, Frozen)> {
+    pub fn capture(&self) -> Vec<(Member, SetSnapshot)> {
         let capture = &self.capture;
         let _exclusive = capture.exclude();
         capture.active.store(true, SeqCst);
@@ -67,9 +67,9 @@ impl Engine {
         };
 
         let mut keys = Vec::new();
-        self.walk_cells(Position::FIRST..=Position::LAST, usize::MAX, |Place { key, .. }, cell, guard| {
+        self.walk_cells(Position::FIRST..=Position::LAST, usize::MAX, |Key { key, .. }, cell, guard| {
             if let Some(state) = self.state_in(key, cell, guard).filter(|state| !state.is_empty()) {
-                keys.push((Member::from(key), self.freeze_state(key, Some(state), guard)));
+                keys.push((Member::from(key), self.snapshot_of(key, Some(state), guard)));
             }
             true
         });
@@ -80,7 +80,7 @@ impl Engine {
             keys.retain(|(key, _)| !set_aside.contains_key(key));
             keys.extend(set_aside.into_inner());
         }
-        keys.retain(|(_, frozen)| frozen.len() > 0 && frozen.deadline > instant);
+        keys.retain(|(_, set)| set.len() > 0 && set.deadline > instant);
         keys
     }
 }

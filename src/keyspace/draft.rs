@@ -3,7 +3,7 @@
 
 use crate::clock::Millis;
 use crate::order::Change;
-use crate::set::{Content, Effect, Forms, Frozen, Leftovers, Meta, NewState, Packed, Staged, State, View};
+use crate::set::{Content, Effect, Leftovers, Meta, NewState, Packed, SetBuilder, SetSnapshot, Staged, State, View};
 
 pub struct Draft {
     body: Body,
@@ -58,24 +58,24 @@ impl Draft {
         }
     }
 
-    pub fn freeze(&self) -> Frozen {
+    pub fn snapshot(&self) -> SetSnapshot {
         match &self.body {
-            Body::Empty => Frozen::missing(),
-            Body::Unchanged(state) => Frozen::of_packed(state.packed(), self.deadline),
-            Body::Packed(packed) => Frozen::of_packed(Some(packed.clone()), self.deadline),
-            Body::Indexed(staged) => staged.freeze(self.deadline),
+            Body::Empty => SetSnapshot::missing(),
+            Body::Unchanged(state) => SetSnapshot::of_packed(state.packed(), self.deadline),
+            Body::Packed(packed) => SetSnapshot::of_packed(Some(packed.clone()), self.deadline),
+            Body::Indexed(staged) => staged.snapshot(self.deadline),
         }
     }
 
     /// Carries out a command's `effect`, or its `changes`, which leave `len` members.
-    pub fn apply(&mut self, effect: Option<Effect>, changes: &[Change], len: usize, forms: Forms<'_>) {
+    pub fn apply(&mut self, effect: Option<Effect>, changes: &[Change], len: usize, builder: SetBuilder<'_>) {
         match (effect, &mut self.body) {
             (Some(Effect::SetDeadline(deadline)), _) => self.deadline = deadline,
             (Some(Effect::Delete), _) => *self = Draft::default(),
             (None, _) if len == 0 => *self = Draft::default(),
             (None, Body::Indexed(staged)) => staged.apply(changes),
             (None, _) => {
-                *self = Draft::new(forms.apply_to_packed(&self.view(), Meta::INITIAL, changes, len), self.deadline);
+                *self = Draft::new(builder.apply_to_packed(&self.view(), Meta::INITIAL, changes, len), self.deadline);
             }
         }
     }
@@ -89,13 +89,13 @@ impl Draft {
 
     /// The state that succeeds one with `previous` as its meta.
     #[inline]
-    pub fn finish(self, previous: Meta, forms: Forms<'_>) -> (NewState<'static>, Option<Box<Leftovers>>) {
+    pub fn finish(self, previous: Meta, builder: SetBuilder<'_>) -> (NewState<'static>, Option<Box<Leftovers>>) {
         let meta = previous.next(self.deadline);
         match self.body {
             Body::Empty => (NewState::empty(meta), None),
             Body::Unchanged(state) => (state.packed().expect("the state is packed").with_meta(meta).into(), None),
             Body::Packed(packed) => (packed.with_meta(meta).into(), None),
-            Body::Indexed(staged) => staged.finish(meta, forms),
+            Body::Indexed(staged) => staged.finish(meta, builder),
         }
     }
 }

@@ -7,12 +7,12 @@ use super::blocking::Blocked;
 use super::capture::Capture;
 use super::cell::{Cell, Head, Hold};
 use super::expiry::SHARDS;
-use super::shard::{Keyspace, Place};
+use super::shard::{Key, Keyspace};
 use crate::PackedLimits;
 use crate::clock::{Clock, Millis};
 use crate::position::Positions;
 use crate::reclaim::{Garbage, Guard, Landfill};
-use crate::set::{Forms, Meta, NewState, State};
+use crate::set::{Meta, NewState, SetBuilder, State};
 use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::statistic::AtomicUsize;
 use crate::sync::{AtomicPtr, Mutex, thread};
@@ -58,9 +58,12 @@ impl Engine {
     }
 
     #[inline]
-    pub fn forms(&self) -> Forms<'_> {
+    pub fn set_builder(&self) -> SetBuilder<'_> {
         let limits = self.packed_limits.load(Relaxed);
-        Forms { limits: PackedLimits { members: limits >> 8, member_len: limits & 0xff }, positions: &self.positions }
+        SetBuilder {
+            limits: PackedLimits { members: limits >> 8, member_len: limits & 0xff },
+            positions: &self.positions,
+        }
     }
 
     /// A call that goes on in a keyspace that is then flushed takes effect just before the flush.
@@ -71,7 +74,7 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn place<'g>(&self, key: &'g [u8], guard: &'g Guard) -> Place<'g> {
+    pub(super) fn place<'g>(&self, key: &'g [u8], guard: &'g Guard) -> Key<'g> {
         self.keyspace(guard).place(key, &self.positions)
     }
 
@@ -111,7 +114,7 @@ impl Engine {
     #[inline(always)]
     pub(super) fn transition<'g>(
         &self,
-        place: Place<'g>,
+        place: Key<'g>,
         cell: &'g Cell,
         old: State<'g>,
         new: NewState<'g>,
@@ -132,13 +135,13 @@ impl Engine {
     /// Tries to empty a key whose deadline has passed. Whoever sees that does
     /// this before reporting absence, or a stalled PERSIST could revive the key.
     #[cold]
-    pub(super) fn expire<'g>(&self, place: Place<'g>, cell: &'g Cell, state: State<'g>, guard: &'g Guard) {
+    pub(super) fn expire<'g>(&self, place: Key<'g>, cell: &'g Cell, state: State<'g>, guard: &'g Guard) {
         self.transition(place, cell, state, NewState::empty(state.meta().next(Millis::NEVER)), guard);
     }
 
     /// Removes the cell if it is empty and nobody holds it.
     #[inline]
-    pub(super) fn reap(&self, place: Place<'_>, cell: &Cell, guard: &Guard) {
+    pub(super) fn reap(&self, place: Key<'_>, cell: &Cell, guard: &Guard) {
         if let Some(state) = cell.try_kill(guard) {
             // SAFETY: we replaced it, and an empty state has no set.
             unsafe { self.dispose_state(state, guard) };
@@ -150,7 +153,7 @@ impl Engine {
     ///
     /// `found` is the key's cell, if it was looked up under this pin.
     #[inline]
-    pub(super) fn hold<'g>(&self, place: Place<'g>, mut found: Option<&'g Cell>, guard: &'g Guard) -> Option<Hold> {
+    pub(super) fn hold<'g>(&self, place: Key<'g>, mut found: Option<&'g Cell>, guard: &'g Guard) -> Option<Hold> {
         loop {
             let created = || place.create(NewState::empty(Meta::INITIAL), guard).map(|(cell, _)| cell);
             let Some(cell) = found.take().or_else(|| place.find(guard)).or_else(created) else { continue };

@@ -7,11 +7,11 @@ mod claim;
 mod draft;
 mod engine;
 mod expiry;
+#[cfg(feature = "rdb")]
+mod fill;
 mod janitor;
 mod read;
 mod scope;
-#[cfg(feature = "rdb")]
-mod seed;
 mod shard;
 mod transaction;
 mod watch;
@@ -19,9 +19,9 @@ mod write;
 
 pub use blocking::Ticket;
 pub use engine::Engine;
+#[cfg(feature = "rdb")]
+pub use fill::LoadedKey;
 pub use janitor::Janitor;
 pub use scope::{Census, Retries, Scope};
-#[cfg(feature = "rdb")]
-pub use seed::Seed;
 pub use transaction::Txn;
 pub use watch::Watched;

@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 
 use super::Engine;
 use super::cell::{Cell, Head};
-use super::shard::Place;
+use super::shard::Key;
 use crate::position::Position;
 use crate::reclaim::{self, Guard};
-use crate::set::{Frozen, State, View};
+use crate::set::{SetSnapshot, State, View};
 use crate::table::Walked;
 use crate::tuning::SCAN_STEP;
 
@@ -61,20 +61,20 @@ impl Engine {
         }
     }
 
-    pub(super) fn freeze(&self, key: &[u8]) -> Frozen {
+    pub(super) fn snapshot(&self, key: &[u8]) -> SetSnapshot {
         let guard = reclaim::pin();
-        self.freeze_state(key, self.state(key, &guard), &guard)
+        self.snapshot_of(key, self.state(key, &guard), &guard)
     }
 
-    pub(super) fn freeze_state<'g>(&self, key: &'g [u8], mut state: Option<State<'g>>, guard: &'g Guard) -> Frozen {
+    pub(super) fn snapshot_of<'g>(&self, key: &'g [u8], mut state: Option<State<'g>>, guard: &'g Guard) -> SetSnapshot {
         while let Some(current) = state {
-            let frozen = current.freeze();
+            let set = current.snapshot();
             if current.view().is_intact() {
-                return frozen;
+                return set;
             }
             state = self.state(key, guard);
         }
-        Frozen::missing()
+        SetSnapshot::missing()
     }
 
     /// Visits cells in `range`, across shards, until `visit` has counted `count` of them by returning true.
@@ -83,7 +83,7 @@ impl Engine {
         &self,
         range: RangeInclusive<Position>,
         count: usize,
-        mut visit: impl for<'g> FnMut(Place<'g>, &'g Cell, &'g Guard) -> bool,
+        mut visit: impl for<'g> FnMut(Key<'g>, &'g Cell, &'g Guard) -> bool,
     ) -> Walked {
         let mut total = Walked { examined: 0, next: Some(*range.start()) };
         while let Some(from) = total.next.filter(|_| total.examined < count) {

@@ -5,12 +5,12 @@ use std::convert::Infallible;
 use std::ops::RangeInclusive;
 use std::ptr;
 
-use super::shard::Place;
+use super::shard::Key;
 use super::{Engine, Txn};
 use crate::Result;
 use crate::clock::Millis;
 use crate::position::Position;
-use crate::set::{Frozen, View, Write};
+use crate::set::{SetSnapshot, View, Write};
 use crate::sync::thread_local;
 use crate::table::Walked;
 use crate::tuning::{LOGGED_CHANGES, OPTIMISTIC_ATTEMPTS};
@@ -120,10 +120,10 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn freeze(self, key: &[u8]) -> Frozen {
+    pub fn snapshot(self, key: &[u8]) -> SetSnapshot {
         match self {
-            Scope::Direct(engine) => engine.freeze(key),
-            Scope::Transaction(txn) => txn.freeze(key),
+            Scope::Direct(engine) => engine.snapshot(key),
+            Scope::Transaction(txn) => txn.snapshot(key),
         }
     }
 
@@ -184,7 +184,7 @@ impl<'a> Scope<'a> {
     /// Visits `count` existing keys in `range`, as a table's walk does. `visit` runs while pinned.
     pub fn scan_keys(self, range: RangeInclusive<Position>, count: usize, mut visit: impl FnMut(&[u8])) -> Walked {
         let engine = self.engine();
-        engine.walk_cells(range, count, |Place { key, .. }, cell, guard| {
+        engine.walk_cells(range, count, |Key { key, .. }, cell, guard| {
             let overridden = match self {
                 Scope::Direct(_) => None,
                 Scope::Transaction(txn) => txn.overrides(key),

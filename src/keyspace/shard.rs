@@ -44,13 +44,13 @@ impl Keyspace {
 
     /// Where `key` belongs.
     #[inline]
-    pub fn place<'g>(&'g self, key: &'g [u8], positions: &Positions) -> Place<'g> {
+    pub fn place<'g>(&'g self, key: &'g [u8], positions: &Positions) -> Key<'g> {
         self.place_at(positions.of(key), key)
     }
 
     #[inline]
-    pub fn place_at<'g>(&'g self, position: Position, key: &'g [u8]) -> Place<'g> {
-        Place { shard: self.shard(position), position, key }
+    pub fn place_at<'g>(&'g self, position: Position, key: &'g [u8]) -> Key<'g> {
+        Key { shard: self.shard(position), position, key }
     }
 }
 
@@ -94,7 +94,7 @@ impl KnownEdit for KeyEdit {
 
 /// A key and its shard.
 #[derive(Clone, Copy)]
-pub struct Place<'g> {
+pub struct Key<'g> {
     position: Position,
     pub shard: &'g Shard,
     pub key: &'g [u8],
@@ -128,7 +128,7 @@ impl Shard {
     /// The head, installed.
     #[inline]
     fn settle(&self, guard: &Guard) -> *mut LatestWrite {
-        // Acquire pairs with the exchange in `Place::edit`.
+        // Acquire pairs with the exchange in `Key::edit`.
         let head = self.head.load(Acquire);
         // SAFETY: a head is committed, and is retired only after it has been replaced.
         unsafe {
@@ -145,17 +145,17 @@ impl Shard {
         range: RangeInclusive<Position>,
         count: usize,
         guard: &'g Guard,
-        mut visit: impl FnMut(Place<'g>, &'g Cell),
+        mut visit: impl FnMut(Key<'g>, &'g Cell),
     ) -> Walked {
         self.settle(guard);
         self.table.walk(range, count, 0, |records| {
-            // SAFETY: as in `Place::find`.
+            // SAFETY: as in `Key::find`.
             let cell = |slot| unsafe { &*Cell::at(records.value(slot)) };
             records.slots().for_each(|slot| crate::sync::prefetch(cell(slot)));
             records.slots().for_each(|slot| cell(slot).prefetch_state());
             for slot in records.slots() {
                 let position = records.position(slot, self.table.positions());
-                visit(Place { position, shard: self, key: records.name(slot) }, cell(slot));
+                visit(Key { position, shard: self, key: records.name(slot) }, cell(slot));
             }
         })
     }
@@ -210,7 +210,7 @@ impl Drop for Shard {
     }
 }
 
-impl<'g> Place<'g> {
+impl<'g> Key<'g> {
     #[inline]
     fn look_up(self) -> Lookup<'g> {
         self.shard.table.find(self.position, self.key)
@@ -234,12 +234,12 @@ impl<'g> Place<'g> {
         let shard = self.shard;
         loop {
             let head = shard.settle(guard);
-            let spot = self.look_up();
-            if spot.value().map(Cell::at) != expected {
+            let lookup = self.look_up();
+            if lookup.value().map(Cell::at) != expected {
                 return false;
             }
             let edit = [KeyEdit { key: self.key.into(), cell: new }];
-            let (installation, patch) = Installation::prepare(Patch::one(spot, &edit[0]), || shard.table.plan(&edit));
+            let (installation, patch) = Installation::prepare(Patch::one(lookup, &edit[0]), || shard.table.plan(&edit));
             let next = Block::new(LatestWrite { installation, edit }).into_raw();
             // SAFETY: on success the old head is unreachable and ours is committed; otherwise ours was never seen.
             unsafe {

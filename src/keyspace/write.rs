@@ -129,7 +129,7 @@ impl Engine {
             return Attempt::NeedsTransaction;
         }
 
-        let new = NewState::after(&view, old.map_or(Meta::INITIAL, State::meta), &mut write, self.forms());
+        let new = NewState::after(&view, old.map_or(Meta::INITIAL, State::meta), &mut write, self.set_builder());
         let published = match current {
             Some((cell, old)) => self.transition(place, cell, old, new, guard).map(|new| (cell, new)),
             None => place.create(new, guard),

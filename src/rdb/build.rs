@@ -9,7 +9,7 @@ use std::thread::{Builder, Scope, ScopedJoinHandle};
 use super::records::SetRecord;
 use super::{Error, Result, join_all, set, worker_count};
 use crate::Store;
-use crate::keyspace::Seed;
+use crate::keyspace::LoadedKey;
 use crate::sync::Mutex;
 
 /// Sets are handed over together until they span this much of the file, so that
@@ -18,7 +18,7 @@ const BATCH_SPAN: u64 = 256 << 10;
 const QUEUED_BATCHES: usize = 2;
 
 /// A batch of finished sets, and where each starts in the file.
-type Built = (Vec<Seed>, Vec<u64>);
+type Built = (Vec<LoadedKey>, Vec<u64>);
 
 pub struct Builders<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
@@ -62,9 +62,9 @@ impl<'scope, 'env> Builders<'scope, 'env> {
             self.built.extend(batches?);
         }
         // The batches stay apart, so that each is freed as soon as its sets have moved on.
-        let (seeds, offsets): (Vec<_>, Vec<_>) = self.built.into_iter().chain([last?]).unzip();
-        let planted = self.store.plant(seeds.into_iter().flatten(), offsets.iter().map(Vec::len).sum());
-        planted.map_err(|index| Error::damaged(offsets.concat()[index], "the same key is stored twice"))
+        let (loaded, offsets): (Vec<_>, Vec<_>) = self.built.into_iter().chain([last?]).unzip();
+        let filled = self.store.fill(loaded.into_iter().flatten(), offsets.iter().map(Vec::len).sum());
+        filled.map_err(|index| Error::damaged(offsets.concat()[index], "the same key is stored twice"))
     }
 
     /// Starts as many as the system allows, which may be none.
@@ -82,14 +82,14 @@ impl<'scope, 'env> Builders<'scope, 'env> {
 }
 
 fn build(store: &Store, batch: Vec<SetRecord>) -> Result<Built> {
-    let mut seeds = Vec::with_capacity(batch.len());
+    let mut loaded = Vec::with_capacity(batch.len());
     let offsets = batch.iter().map(|record| record.offset).collect();
     for SetRecord { offset, key, members, deadline } in batch {
-        let seed = store.seed(&key, &members, deadline).map_err(|source| Error::Store { offset, source })?;
-        if seed.content.len() != members.len() {
+        let item = store.load_key(&key, &members, deadline).map_err(|source| Error::Store { offset, source })?;
+        if item.content.len() != members.len() {
             return Err(Error::damaged(offset, set::REPEATED_MEMBER));
         }
-        seeds.push(seed);
+        loaded.push(item);
     }
-    Ok((seeds, offsets))
+    Ok((loaded, offsets))
 }

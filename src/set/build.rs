@@ -7,7 +7,7 @@ use hashbrown::HashSet;
 
 use super::indexed::OwnedSet;
 use super::view::Form;
-use super::{Commit, Frozen, Meta, Packed, PackedLimits, View};
+use super::{Commit, Meta, Packed, PackedLimits, SetSnapshot, View};
 use crate::member::same_bytes;
 use crate::order::{Change, Entry, Tree};
 use crate::parallel::{self, Workers};
@@ -33,7 +33,7 @@ impl Content {
 
 /// What it takes to build a set.
 #[derive(Clone, Copy)]
-pub struct Forms<'a> {
+pub struct SetBuilder<'a> {
     pub limits: PackedLimits,
     pub positions: &'a Positions,
 }
@@ -41,7 +41,7 @@ pub struct Forms<'a> {
 /// Entries of distinct members, sorted by position, in groups.
 pub type Placed = Vec<Vec<(Position, Entry)>>;
 
-impl Forms<'_> {
+impl SetBuilder<'_> {
     fn admits(self, len: usize, mut members: impl Iterator<Item = usize>) -> bool {
         len <= self.limits.members && members.all(|member_len| member_len <= self.limits.member_len)
     }
@@ -153,7 +153,7 @@ impl Forms<'_> {
     }
 
     /// A set of its own with the members of `source`. It shares the tree, and builds a table.
-    pub fn copy(self, source: &Frozen) -> Content {
+    pub fn copy(self, source: &SetSnapshot) -> Content {
         let Some(tree) = source.tree() else {
             return Content::Packed(source.packed().cloned().unwrap_or_else(|| Packed::empty(Meta::INITIAL)));
         };

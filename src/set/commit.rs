@@ -81,16 +81,16 @@ impl Commit {
     }
 
     /// A commit of `changes`, which it takes, and the patch for its writer to apply.
-    /// `spot` is that of the only change, if known.
+    /// `lookup` is that of the only change, if known.
     #[inline(always)]
     pub(super) fn append<'a>(
         &'a self,
         meta: Meta,
         len: usize,
         changes: &mut Changes,
-        spot: Option<Lookup<'a>>,
+        lookup: Option<Lookup<'a>>,
     ) -> (Block<Commit>, Patch<'a>) {
-        let patch = spot.map_or_else(|| self.table().patch(changes), |spot| Patch::one(spot, &changes[0]));
+        let patch = lookup.map_or_else(|| self.table().patch(changes), |lookup| Patch::one(lookup, &changes[0]));
         let (installation, patch) = Installation::prepare(patch, || self.table().plan(changes));
         let mut commit = Block::new_with(|| self.successor(meta, len, changes.len(), installation));
         mem::swap(&mut commit.changes, changes);

@@ -6,26 +6,26 @@
 
 mod build;
 mod commit;
-mod frozen;
 mod indexed;
 mod ordered;
 mod packed;
 mod scan;
 mod shared_block;
+mod snapshot;
 mod staged;
 mod state;
 mod view;
 
-pub use build::{Content, Forms, Placed};
+pub use build::{Content, Placed, SetBuilder};
 pub use commit::Commit;
-pub use frozen::{Frozen, FrozenIter};
 pub use indexed::{Backlog, Indexed, Pace};
 pub use ordered::{Direction, Ordered};
 pub use packed::Packed;
 pub use scan::{Filter, ScanStep};
+pub use snapshot::{SetIter, SetSnapshot};
 pub use staged::{Leftovers, Staged};
 pub use state::{NewState, State};
-pub use view::{Effect, Found, Standing, View, Write};
+pub use view::{Effect, Found, Rank, View, Write};
 
 use crate::clock::Millis;
 

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 
 use super::indexed::OwnedSet;
 use super::view::Form;
-use super::{Backlog, Commit, Forms, Frozen, Meta, NewState, View};
+use super::{Backlog, Commit, Meta, NewState, SetBuilder, SetSnapshot, View};
 use crate::clock::Millis;
 use crate::order::{Change, Tree};
 use crate::table::{Patch, Replaced};
@@ -65,8 +65,8 @@ impl Staged {
         View { form: Form::Indexed(self.base(), Some(self)), deadline }
     }
 
-    pub fn freeze(&self, deadline: Millis) -> Frozen {
-        self.view(deadline).freeze(None)
+    pub fn snapshot(&self, deadline: Millis) -> SetSnapshot {
+        self.view(deadline).snapshot(None)
     }
 
     pub fn len(&self) -> usize {
@@ -127,9 +127,9 @@ impl Staged {
     }
 
     /// The state to publish, whose version is at least that of `meta`.
-    pub fn finish(mut self, meta: Meta, forms: Forms<'_>) -> (NewState<'static>, Option<Box<Leftovers>>) {
+    pub fn finish(mut self, meta: Meta, builder: SetBuilder<'_>) -> (NewState<'static>, Option<Box<Leftovers>>) {
         self.changes.retain(|change| change.before() != change.after());
-        if let Some(packed) = forms.repack(self.base(), meta, &self.changes, self.len) {
+        if let Some(packed) = builder.repack(self.base(), meta, &self.changes, self.len) {
             return (packed.into(), None);
         }
         // SAFETY: the state is published or dropped before the reservation ends, and owns a set that we created.

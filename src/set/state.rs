@@ -9,7 +9,7 @@ use super::indexed::OwnedSet;
 use super::packed::PackedView;
 use super::shared_block::SharedBlock;
 use super::view::Form;
-use super::{Commit, Content, Effect, Forms, Frozen, Indexed, Meta, Pace, Packed, View, Write};
+use super::{Commit, Content, Effect, Indexed, Meta, Pace, Packed, SetBuilder, SetSnapshot, View, Write};
 use crate::clock::Millis;
 use crate::reclaim::{Block, Garbage, Guard};
 use crate::sync::prefetch_bytes;
@@ -129,8 +129,8 @@ impl<'a> State<'a> {
     }
 
     /// To be trusted only if the view is intact afterwards.
-    pub fn freeze(self) -> Frozen {
-        self.view().freeze(self.packed())
+    pub fn snapshot(self) -> SetSnapshot {
+        self.view().snapshot(self.packed())
     }
 
     /// What to free once no key has this state or a later one of the same set,
@@ -179,7 +179,7 @@ impl<'a> NewState<'a> {
 
     /// The state after a non-empty `write` to `view`, whose meta is `meta`.
     #[inline(always)]
-    pub fn after(view: &View<'a>, meta: Meta, write: &mut Write<'a>, forms: Forms<'_>) -> Self {
+    pub fn after(view: &View<'a>, meta: Meta, write: &mut Write<'a>, builder: SetBuilder<'_>) -> Self {
         let len = write.len_after(view);
         let meta = match write.effect {
             Some(Effect::SetDeadline(deadline)) => meta.next(deadline),
@@ -187,11 +187,11 @@ impl<'a> NewState<'a> {
             Some(Effect::Delete) | None => return NewState::empty(meta.next(Millis::NEVER)),
         };
         let Form::Indexed(head, _) = view.form else {
-            return forms.apply_to_packed(view, meta, &write.changes, len).into();
+            return builder.apply_to_packed(view, meta, &write.changes, len).into();
         };
-        match forms.repack(head, meta, &write.changes, len) {
+        match builder.repack(head, meta, &write.changes, len) {
             Some(packed) => packed.into(),
-            None => NewState::appended(head.append(meta, len, &mut write.changes, write.spot), None),
+            None => NewState::appended(head.append(meta, len, &mut write.changes, write.lookup), None),
         }
     }
 

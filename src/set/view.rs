@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use super::commit::Changes;
 use super::ordered::Pending;
 use super::packed::PackedView;
-use super::{Backlog, Commit, Encoding, Frozen, Ordered, Packed, Staged};
+use super::{Backlog, Commit, Encoding, Ordered, Packed, SetSnapshot, Staged};
 use crate::Member;
 use crate::clock::Millis;
 use crate::order::{Change, Cut, Side};
@@ -34,14 +34,14 @@ pub(super) enum Form<'a> {
 #[derive(Clone, Copy)]
 pub struct Found<'a> {
     pub score: Option<f64>,
-    spot: Option<Lookup<'a>>,
+    lookup: Option<Lookup<'a>>,
 }
 
 impl Found<'_> {
     /// For a score that was learnt some other way.
     #[inline]
     pub fn at(score: Option<f64>) -> Self {
-        Found { score, spot: None }
+        Found { score, lookup: None }
     }
 }
 
@@ -114,8 +114,8 @@ impl<'a> View<'a> {
                     return Found::at(change.after());
                 }
                 let table = head.table();
-                let spot = table.find(table.positions().of(member), member);
-                Found { score: spot.value().map(f64::from_bits), spot: Some(spot) }
+                let lookup = table.find(table.positions().of(member), member);
+                Found { score: lookup.value().map(f64::from_bits), lookup: Some(lookup) }
             }
         }
     }
@@ -227,10 +227,10 @@ impl<'a> View<'a> {
 
     /// A member's rank, its score, and the number of members.
     #[inline]
-    pub fn standing(&self, member: &[u8]) -> Option<Standing> {
+    pub fn rank(&self, member: &[u8]) -> Option<Rank> {
         let head = match self.form {
             Form::Packed(packed) => {
-                return packed.rank(member).map(|rank| Standing { rank, score: packed.score(rank), len: packed.len() });
+                return packed.rank(member).map(|rank| Rank { rank, score: packed.score(rank), len: packed.len() });
             }
             Form::Indexed(head, _) => head,
         };
@@ -238,39 +238,39 @@ impl<'a> View<'a> {
         let score = self.score(member)?;
         self.ordered_at(Backlog::Short, |ordered, last| {
             let since = head.changes_until(last.or(Some(head))).filter(|change| *change.member == *member);
-            Some(Standing::of(ordered, member, since.last().map_or(Some(score), Change::after)?))
+            Some(Rank::of(ordered, member, since.last().map_or(Some(score), Change::after)?))
         })
     }
 
     /// An immutable copy that outlives the view. `packed` is the allocation behind a packed view.
-    pub(super) fn freeze(&self, packed: Option<Packed>) -> Frozen {
+    pub(super) fn snapshot(&self, packed: Option<Packed>) -> SetSnapshot {
         match self.form {
-            Form::Packed(_) => Frozen::of_packed(packed, self.deadline),
+            Form::Packed(_) => SetSnapshot::of_packed(packed, self.deadline),
             Form::Indexed(_, Some(staged)) if !staged.changes().is_empty() => {
-                Frozen::of_tree(staged.tree().clone(), self.deadline, None)
+                SetSnapshot::of_tree(staged.tree().clone(), self.deadline, None)
             }
             Form::Indexed(head, staged) => {
                 let order = head.set().read_order(head, Backlog::None);
                 let meta = order.applied().meta;
                 let deadline = if staged.is_some() { self.deadline } else { meta.deadline };
-                Frozen::of_tree(order.tree.clone(), deadline, Some((head.set().id, meta.version)))
+                SetSnapshot::of_tree(order.tree.clone(), deadline, Some((head.set().id, meta.version)))
             }
         }
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Standing {
+pub struct Rank {
     rank: usize,
     score: f64,
     len: usize,
 }
 
-impl Standing {
+impl Rank {
     #[inline]
     pub(super) fn of(ordered: &Ordered<'_>, member: &[u8], score: f64) -> Self {
         let rank = ordered.count_before(Cut::before(score, member).on(Side::BeforeExisting));
-        Standing { rank, score, len: ordered.len() }
+        Rank { rank, score, len: ordered.len() }
     }
 
     #[inline]
@@ -290,7 +290,7 @@ impl Standing {
 pub struct Write<'a> {
     pub(super) changes: Changes,
     /// Where the member was looked up, if the whole write is one change.
-    pub(super) spot: Option<Lookup<'a>>,
+    pub(super) lookup: Option<Lookup<'a>>,
     growth: isize,
     pub effect: Option<Effect>,
 }
@@ -307,7 +307,7 @@ impl<'a> Write<'a> {
     pub fn set(&mut self, member: &[u8], found: Found<'a>, new: Option<f64>) {
         if found.score != new {
             let change = Change::new(Member::from(member), found.score, new);
-            self.spot = found.spot.filter(|_| self.changes.is_empty());
+            self.lookup = found.lookup.filter(|_| self.changes.is_empty());
             self.growth += change.growth();
             self.changes.push(change);
         }

@@ -254,7 +254,7 @@ fn add_many(scope: Scope<'_>, key: &[u8], pairs: &Members, condition: AddIf) -> 
 pub(super) fn build(engine: &Engine, key: &[u8], members: &Members, deadline: Millis) -> Result<Content> {
     check_pairs(key, members)?;
     check_len(members.len())?;
-    Ok(engine.forms().load(Meta { deadline, ..Meta::INITIAL }, members))
+    Ok(engine.set_builder().load(Meta { deadline, ..Meta::INITIAL }, members))
 }
 
 pub(super) fn load(scope: Scope<'_>, key: &[u8], members: &Members, deadline: Millis) -> Result<usize> {

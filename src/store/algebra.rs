@@ -13,7 +13,7 @@ use crate::keyspace::Scope;
 use crate::order::Entry;
 use crate::parallel::{self, Workers};
 use crate::position::{Position, Positions};
-use crate::set::{Frozen, Meta, Placed};
+use crate::set::{Meta, Placed, SetSnapshot};
 use crate::tuning::MERGE_ROUND_LEN;
 use crate::{Member, Members, Result};
 
@@ -159,7 +159,7 @@ struct Job<'a> {
 /// What was read under the reservation.
 enum Gathered {
     Result(Vec<Entry>),
-    Snapshots(Vec<Frozen>),
+    Snapshots(Vec<SetSnapshot>),
 }
 
 /// The result's entries.
@@ -195,13 +195,13 @@ impl Operation {
     fn store(self, scope: Scope<'_>, destination: &[u8], sources: &Sources) -> Result<usize> {
         check_key(destination)?;
         scope.atomically(&[keys_of(sources), vec![destination]].concat(), |txn| {
-            let forms = txn.engine.forms();
+            let builder = txn.engine.set_builder();
             let (job, gathered) = self.gather(Scope::Transaction(txn), sources, CHEAPER_LOOKUPS);
-            let content = job.finish(gathered, forms.positions, |outcome, workers| match outcome {
-                Outcome::InAnyOrder(entries) => Ok(forms.build(Meta::INITIAL, entries, workers)),
+            let content = job.finish(gathered, builder.positions, |outcome, workers| match outcome {
+                Outcome::InAnyOrder(entries) => Ok(builder.build(Meta::INITIAL, entries, workers)),
                 Outcome::Placed(placed) => {
                     add::check_len(placed.iter().map(Vec::len).sum())?;
-                    Ok(forms.build_placed(Meta::INITIAL, &placed, workers))
+                    Ok(builder.build_placed(Meta::INITIAL, &placed, workers))
                 }
             })?;
             Ok(txn.put(destination, content, Millis::NEVER))
@@ -232,7 +232,7 @@ impl Operation {
             });
             Gathered::Result(entries)
         } else {
-            Gathered::Snapshots(job.inputs.iter().map(|input| scope.freeze(input.key)).collect())
+            Gathered::Snapshots(job.inputs.iter().map(|input| scope.snapshot(input.key)).collect())
         };
         (job, gathered)
     }
@@ -300,7 +300,7 @@ impl Job<'_> {
     }
 
     /// Merges a few inputs at a time into the result so far, so that memory does not grow with their number.
-    fn merge(&self, sets: Vec<Frozen>, positions: &Positions, workers: Workers) -> Placed {
+    fn merge(&self, sets: Vec<SetSnapshot>, positions: &Positions, workers: Workers) -> Placed {
         let mut inputs = sets.iter().zip(self.inputs.iter().map(|input| input.weight)).peekable();
         let mut so_far = None::<Vec<(Position, Entry)>>;
         loop {
@@ -323,7 +323,7 @@ impl Job<'_> {
     fn merge_round(
         &self,
         so_far: Option<Vec<(Position, Entry)>>,
-        weighted: &[(&Frozen, f64)],
+        weighted: &[(&SetSnapshot, f64)],
         positions: &Positions,
         workers: Workers,
     ) -> Placed {

@@ -255,8 +255,8 @@ fn copy(scope: Scope<'_>, from: &[u8], to: &[u8], existing: Existing) -> Result<
         return Err(Error::SameKey);
     }
     transfer(scope, from, to, existing, |txn| {
-        let source = txn.freeze(from);
-        txn.put(to, txn.engine.forms().copy(&source), source.deadline);
+        let source = txn.snapshot(from);
+        txn.put(to, txn.engine.set_builder().copy(&source), source.deadline);
     })
 }
 
@@ -290,6 +290,6 @@ fn memory_usage(scope: Scope<'_>, key: &[u8]) -> Option<usize> {
     /// The cell, and the key's record in its shard.
     const PER_KEY: usize = 24 + 11;
     let table = scope.read(key, |view| view.table_memory());
-    let set = Some(scope.freeze(key)).filter(|set| set.len() > 0)?;
+    let set = Some(scope.snapshot(key)).filter(|set| set.len() > 0)?;
     Some(PER_KEY + key.len() + table + set.memory_usage())
 }

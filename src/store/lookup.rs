@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Mode, Store, with_slices};
 use crate::keyspace::Scope;
-use crate::set::Standing;
+use crate::set::Rank;
 
 impl<M: Mode> Store<M> {
     /// A member's score (ZSCORE). Lock-free.
@@ -87,7 +87,7 @@ impl<M: Mode> Store<M> {
     /// ```
     #[inline]
     pub fn zrank_withscore(&self, key: impl AsRef<[u8]>, member: impl AsRef<[u8]>) -> Option<(usize, f64)> {
-        standing(self.scope(), key.as_ref(), member.as_ref()).map(Standing::ascending)
+        rank(self.scope(), key.as_ref(), member.as_ref()).map(Rank::ascending)
     }
 
     /// A member's reverse rank and score at one instant (ZREVRANK WITHSCORE). It may wait for the order lock.
@@ -100,7 +100,7 @@ impl<M: Mode> Store<M> {
     /// ```
     #[inline]
     pub fn zrevrank_withscore(&self, key: impl AsRef<[u8]>, member: impl AsRef<[u8]>) -> Option<(usize, f64)> {
-        standing(self.scope(), key.as_ref(), member.as_ref()).map(Standing::descending)
+        rank(self.scope(), key.as_ref(), member.as_ref()).map(Rank::descending)
     }
 }
 
@@ -137,8 +137,8 @@ pub(super) fn len(scope: Scope<'_>, key: &[u8]) -> usize {
     scope.read(key, |view| view.len())
 }
 
-fn standing(scope: Scope<'_>, key: &[u8], member: &[u8]) -> Option<Standing> {
-    scope.read(key, |view| view.standing(member))
+fn rank(scope: Scope<'_>, key: &[u8], member: &[u8]) -> Option<Rank> {
+    scope.read(key, |view| view.rank(member))
 }
 
 fn prefetch(scope: Scope<'_>, lookups: &[(&[u8], &[u8])]) {

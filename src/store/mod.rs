@@ -8,14 +8,14 @@ mod algebra;
 mod blocking;
 mod cursor;
 mod expiry;
+#[cfg(feature = "rdb")]
+mod fill;
 mod keys;
 mod lookup;
 mod query;
 mod range;
 mod remove;
 mod scan;
-#[cfg(feature = "rdb")]
-mod seed;
 mod snapshot;
 mod sources;
 mod transaction;
@@ -126,7 +126,7 @@ impl<M: Mode> Store<M> {
     /// assert_eq!(zstore::Store::new().packed_limits().members, 128);
     /// ```
     pub fn packed_limits(&self) -> PackedLimits {
-        self.scope().engine().forms().limits
+        self.scope().engine().set_builder().limits
     }
 
     /// Changes the limits for the whole store, at once and even inside a

@@ -4,7 +4,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use crate::error::check_score;
 use crate::order::Cut;
-use crate::set::{Direction, Frozen, Ordered};
+use crate::set::{Direction, Ordered, SetSnapshot};
 use crate::{Members, Result};
 
 /// The members from one rank to another, both included. Negative ranks count from the end: -1 is the last.
@@ -268,7 +268,7 @@ impl<'a> Query<'a> {
         members
     }
 
-    pub(super) fn list_all(&self, set: &Frozen) -> Members {
+    pub(super) fn list_all(&self, set: &SetSnapshot) -> Members {
         self.list(&set.ordered(), usize::MAX).expect("there is no limit")
     }
 }

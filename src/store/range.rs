@@ -127,7 +127,7 @@ impl<M: Mode> Store<M> {
 #[inline]
 fn read_ordered<R>(scope: Scope<'_>, key: &[u8], read: impl Fn(&Ordered<'_>, usize) -> Option<R>) -> R {
     let short = scope.read(key, |view| view.ordered(Backlog::Short, |set| read(set, SHORT_RANGE)));
-    short.or_else(|| read(&scope.freeze(key).ordered(), usize::MAX)).expect("there is no limit")
+    short.or_else(|| read(&scope.snapshot(key).ordered(), usize::MAX)).expect("there is no limit")
 }
 
 fn list(scope: Scope<'_>, key: &[u8], query: &Query<'_>) -> Members {

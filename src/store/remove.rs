@@ -172,10 +172,10 @@ fn remove_range(scope: Scope<'_>, key: &[u8], query: &Query<'_>, removed: Option
     let (count, members) = match short {
         Some(members) => (members.len(), members),
         None => scope.together(&[key], |scope| {
-            let frozen = scope.freeze(key);
-            let count = query.ranks(&frozen.ordered()).len();
-            let whole = count == frozen.len();
-            let members = if whole && removed.is_none() { Members::new() } else { query.list_all(&frozen) };
+            let set = scope.snapshot(key);
+            let count = query.ranks(&set.ordered()).len();
+            let whole = count == set.len();
+            let members = if whole && removed.is_none() { Members::new() } else { query.list_all(&set) };
             scope.modify(key, Retries::FEW, |view, write| match whole {
                 true => write.effect = view.exists().then_some(Effect::Delete),
                 false => remove_all(&members, write),

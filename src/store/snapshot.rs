@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::{Interval, Mode, Query, RankRange, Store, range};
 use crate::keyspace::Engine;
-use crate::set::{Direction, Frozen, FrozenIter, Standing};
+use crate::set::{Direction, Rank, SetIter, SetSnapshot};
 use crate::tuning::SCAN_STEP;
 use crate::{Encoding, Member, Members, Result};
 
@@ -30,7 +30,7 @@ impl<M: Mode> Store<M> {
     /// ```
     pub fn snapshot(&self, key: impl AsRef<[u8]>) -> Snapshot {
         let (scope, key) = (self.scope(), key.as_ref());
-        Snapshot::new(scope.freeze(key), scope.engine(), key)
+        Snapshot::new(scope.snapshot(key), scope.engine(), key)
     }
 }
 
@@ -51,8 +51,8 @@ impl Store {
     /// ```
     pub fn snapshot_all(&self) -> Vec<(Member, Snapshot)> {
         let engine = self.scope().engine();
-        let wrap = |(key, frozen): (Member, Frozen)| {
-            let snapshot = Snapshot::new(frozen, engine, &key);
+        let wrap = |(key, set): (Member, SetSnapshot)| {
+            let snapshot = Snapshot::new(set, engine, &key);
             (key, snapshot)
         };
         engine.capture().into_iter().map(wrap).collect()
@@ -70,36 +70,36 @@ impl Store {
 /// that have changed; after several such searches the snapshot builds an index.
 #[derive(Clone)]
 pub struct Snapshot {
-    frozen: Frozen,
+    set: SetSnapshot,
     /// The live key, which helps to find members in an indexed set.
     origin: Option<Box<(Weak<Engine>, Member)>>,
 }
 
 impl Snapshot {
-    fn new(frozen: Frozen, engine: &Engine, key: &[u8]) -> Self {
-        let origin = (frozen.encoding() == Encoding::Indexed).then(|| Box::new((engine.this.clone(), key.into())));
-        Snapshot { frozen, origin }
+    fn new(set: SetSnapshot, engine: &Engine, key: &[u8]) -> Self {
+        let origin = (set.encoding() == Encoding::Indexed).then(|| Box::new((engine.this.clone(), key.into())));
+        Snapshot { set, origin }
     }
 
     /// Hints that a small set is about to be read.
     #[cfg(feature = "rdb")]
     pub(crate) fn prefetch(&self) {
-        self.frozen.prefetch();
+        self.set.prefetch();
     }
 
     /// The key's deadline. The snapshot itself never expires.
     pub fn deadline(&self) -> Option<SystemTime> {
-        self.frozen.deadline.to_deadline()
+        self.set.deadline.to_deadline()
     }
 
     /// The form that the set was in.
     pub fn encoding(&self) -> Encoding {
-        self.frozen.encoding()
+        self.set.encoding()
     }
 
     /// As [`Store::zcard`].
     pub fn zcard(&self) -> usize {
-        self.frozen.len()
+        self.set.len()
     }
 
     /// As [`Store::zscore`].
@@ -108,14 +108,14 @@ impl Snapshot {
     }
 
     fn score(&self, member: &[u8]) -> Option<f64> {
-        self.frozen.score(member, || {
+        self.set.score(member, || {
             let live = self.origin.as_deref().and_then(|(engine, key)| Some((engine.upgrade()?, key)));
-            live.map(|(engine, key)| engine.read(key, |view| self.frozen.hint(view, member))).unwrap_or_default()
+            live.map(|(engine, key)| engine.read(key, |view| self.set.hint(view, member))).unwrap_or_default()
         })
     }
 
-    fn standing(&self, member: &[u8]) -> Option<Standing> {
-        self.score(member).map(|score| self.frozen.standing(member, score))
+    fn rank(&self, member: &[u8]) -> Option<Rank> {
+        self.score(member).map(|score| self.set.rank(member, score))
     }
 
     /// As [`Store::zmscore`].
@@ -135,12 +135,12 @@ impl Snapshot {
 
     /// As [`Store::zrank_withscore`].
     pub fn zrank_withscore(&self, member: impl AsRef<[u8]>) -> Option<(usize, f64)> {
-        self.standing(member.as_ref()).map(Standing::ascending)
+        self.rank(member.as_ref()).map(Rank::ascending)
     }
 
     /// As [`Store::zrevrank_withscore`].
     pub fn zrevrank_withscore(&self, member: impl AsRef<[u8]>) -> Option<(usize, f64)> {
-        self.standing(member.as_ref()).map(Standing::descending)
+        self.rank(member.as_ref()).map(Rank::descending)
     }
 
     /// As [`Store::zrange`].
@@ -155,33 +155,33 @@ impl Snapshot {
 
     /// As [`Store::zrange_by`].
     pub fn zrange_by<'a>(&self, query: impl Into<Query<'a>>) -> Members {
-        query.into().list_all(&self.frozen)
+        query.into().list_all(&self.set)
     }
 
     /// As [`Store::zcount`].
     pub fn zcount<'a>(&self, interval: impl Into<Interval<'a>>) -> usize {
-        Query::new(interval).ranks(&self.frozen.ordered()).len()
+        Query::new(interval).ranks(&self.set.ordered()).len()
     }
 
     /// As [`Store::zrandmember`].
     pub fn zrandmember(&self, count: usize) -> Members {
-        range::sample(&self.frozen.ordered(), count)
+        range::sample(&self.set.ordered(), count)
     }
 
     /// As [`Store::zrandmember_repeating`].
     pub fn zrandmember_repeating(&self, count: usize) -> Result<Members> {
-        range::sample_repeating(&self.frozen.ordered(), count)
+        range::sample_repeating(&self.set.ordered(), count)
     }
 
     /// All members and scores, lowest first, without copying.
     pub fn iter(&self) -> SnapshotIter<'_> {
-        SnapshotIter { entries: self.frozen.iter(0..self.zcard()), direction: Direction::Ascending }
+        SnapshotIter { entries: self.set.iter(0..self.zcard()), direction: Direction::Ascending }
     }
 
     /// The members and scores that `query` selects, without copying.
     pub fn iter_by<'a>(&self, query: impl Into<Query<'a>>) -> SnapshotIter<'_> {
         let query = query.into();
-        SnapshotIter { entries: self.frozen.iter(query.ranks(&self.frozen.ordered())), direction: query.direction }
+        SnapshotIter { entries: self.set.iter(query.ranks(&self.set.ordered())), direction: query.direction }
     }
 
     /// [`iter`](Self::iter) as a `rayon` parallel iterator. Collecting it keeps the order.
@@ -190,7 +190,7 @@ impl Snapshot {
         (0..len)
             .into_par_iter()
             .step_by(SCAN_STEP)
-            .flat_map_iter(move |start| self.frozen.iter(start..len.min(start + SCAN_STEP)))
+            .flat_map_iter(move |start| self.set.iter(start..len.min(start + SCAN_STEP)))
     }
 }
 
@@ -212,7 +212,7 @@ impl<'a> IntoIterator for &'a Snapshot {
 /// The iterator of a [`Snapshot`].
 #[derive(Clone)]
 pub struct SnapshotIter<'a> {
-    entries: FrozenIter<'a>,
+    entries: SetIter<'a>,
     direction: Direction,
 }
 

@@ -12,7 +12,7 @@ use super::plan::{Piece, Plan, Swap};
 use crate::Member;
 use crate::position::{Position, Positions, Span};
 use crate::tuning::{
-    BUCKET_NAME_BYTES, BUCKET_RECORDS, FRUGAL_FROM_DEPTH, LEVEL_BITS, LOGGED_CHANGES, SPARE_SHARE_CHURNING,
+    BUCKET_NAME_BYTES, BUCKET_RECORDS, FRUGAL_FROM_DEPTH, LEVEL_BITS, PATCHED_CHANGES, SPARE_SHARE_CHURNING,
     SPARE_SHARE_GROWING,
 };
 
@@ -96,7 +96,7 @@ impl<'a> Planner<'a> {
         if edits.is_empty() {
             return;
         }
-        self.copy_nodes = edits.len() > LOGGED_CHANGES;
+        self.copy_nodes = edits.len() > PATCHED_CHANGES;
         if edits.iter().any(|edit| edit.value.is_some()) {
             self.spare = Spare::Growing;
         }

@@ -17,7 +17,7 @@ use super::{Census, Engine};
 use crate::clock::Millis;
 use crate::member::same_bytes;
 use crate::reclaim::{self, Guard};
-use crate::set::{Content, Frozen, State, View, Write};
+use crate::set::{Content, SetSnapshot, State, View, Write};
 use crate::sync::RawLock;
 use crate::{Member, Result};
 
@@ -198,8 +198,8 @@ impl Txn<'_> {
         read(&self.slot(key).draft.borrow().view())
     }
 
-    pub fn freeze(&self, key: &[u8]) -> Frozen {
-        self.slot(key).draft.borrow().freeze()
+    pub fn snapshot(&self, key: &[u8]) -> SetSnapshot {
+        self.slot(key).draft.borrow().snapshot()
     }
 
     #[inline]
@@ -215,7 +215,7 @@ impl Txn<'_> {
         if !write.is_empty() {
             let (effect, len) = (write.effect, write.len_after(&view));
             let changes = write.into_changes();
-            draft.apply(effect, &changes, len, self.engine.forms());
+            draft.apply(effect, &changes, len, self.engine.set_builder());
             slot.touched.set(true);
         }
         Ok(result)

@@ -7,7 +7,7 @@ use super::{PerKey, Slot, Stage, Txn};
 use crate::keyspace::draft::Draft;
 use crate::keyspace::shard::Keyspace;
 use crate::reclaim::{self, Guard};
-use crate::set::{Backlog, Forms, Leftovers, NewState};
+use crate::set::{Backlog, Leftovers, NewState, SetBuilder};
 use crate::sync::Ordering::SeqCst;
 use crate::sync::{RawLock, fence};
 
@@ -26,7 +26,7 @@ impl Txn<'_> {
         let engine = self.engine;
         let mut outcomes = PerKey::with_capacity(self.slots.len());
         let mut kept_sets = PerKey::new();
-        self.slots.iter_mut().for_each(|slot| outcomes.push(slot.finish(engine.forms())));
+        self.slots.iter_mut().for_each(|slot| outcomes.push(slot.finish(engine.set_builder())));
         // Only now, because a panic above frees the states and rolls back.
         for (index, outcome) in outcomes.iter().enumerate() {
             if let Some(state) = &outcome.state {
@@ -91,7 +91,7 @@ impl Txn<'_> {
     /// Every draft was built after the flush, so the drafts become the only keys of a new keyspace.
     fn publish_flush(&mut self) {
         let engine = self.engine;
-        let outcomes: Vec<_> = self.slots.iter_mut().map(|slot| slot.finish(engine.forms())).collect();
+        let outcomes: Vec<_> = self.slots.iter_mut().map(|slot| slot.finish(engine.set_builder())).collect();
         let guard = reclaim::pin();
         let keyspace = Keyspace::new(self.generation + 1, &engine.positions);
         for (slot, Outcome { state, leftovers }) in self.slots.iter().zip(outcomes) {
@@ -132,11 +132,11 @@ impl Txn<'_> {
 
 impl Slot {
     #[inline]
-    fn finish(&mut self, forms: Forms<'_>) -> Outcome {
+    fn finish(&mut self, builder: SetBuilder<'_>) -> Outcome {
         let draft = mem::take(self.draft.get_mut());
         let (state, leftovers) = match self.before {
             Some(before) if self.touched.get() => {
-                let (state, leftovers) = draft.finish(before.meta(), forms);
+                let (state, leftovers) = draft.finish(before.meta(), builder);
                 (Some(state), leftovers)
             }
             // Somebody who read this empty state before we held the cell may still try to kill it.

@@ -11,13 +11,13 @@ use hashbrown::HashTable;
 
 use super::packed::{PackedIter, PackedView};
 use super::view::Form;
-use super::{Encoding, Ordered, Packed, Standing, View};
+use super::{Encoding, Ordered, Packed, Rank, View};
 use crate::clock::Millis;
 use crate::order::{self, Cut, Tree};
 use crate::position::Positions;
 
 #[derive(Clone)]
-pub struct Frozen {
+pub struct SetSnapshot {
     body: Body,
     /// Kept here to spare a cache miss for each of very many small sets.
     len: usize,
@@ -27,10 +27,10 @@ pub struct Frozen {
 #[derive(Clone)]
 enum Body {
     Packed(Option<Packed>),
-    Tree(Arc<FrozenTree>),
+    Tree(Arc<TreeSnapshot>),
 }
 
-struct FrozenTree {
+struct TreeSnapshot {
     tree: Tree,
     /// The id and version of the live set that this was taken from.
     source: Option<(usize, u64)>,
@@ -38,7 +38,7 @@ struct FrozenTree {
     index: OnceLock<(Positions, HashTable<u32>)>,
 }
 
-/// What the live set tells about a member of its frozen copy.
+/// What the live set tells about a member of its snapshot.
 #[derive(Default)]
 pub enum LiveHint {
     Score(Option<f64>),
@@ -46,24 +46,28 @@ pub enum LiveHint {
     Unknown,
 }
 
-impl Frozen {
+impl SetSnapshot {
     pub fn of_packed(packed: Option<Packed>, deadline: Millis) -> Self {
-        Frozen { len: packed.as_ref().map_or(0, |packed| packed.view().len()), body: Body::Packed(packed), deadline }
+        SetSnapshot {
+            len: packed.as_ref().map_or(0, |packed| packed.view().len()),
+            body: Body::Packed(packed),
+            deadline,
+        }
     }
 
     pub fn missing() -> Self {
-        Frozen::of_packed(None, Millis::NEVER)
+        SetSnapshot::of_packed(None, Millis::NEVER)
     }
 
     pub(super) fn of_tree(tree: Tree, deadline: Millis, source: Option<(usize, u64)>) -> Self {
-        let frozen = FrozenTree { tree, source, index: OnceLock::new() };
-        Frozen { len: frozen.tree.len(), body: Body::Tree(Arc::new(frozen)), deadline }
+        let taken = TreeSnapshot { tree, source, index: OnceLock::new() };
+        SetSnapshot { len: taken.tree.len(), body: Body::Tree(Arc::new(taken)), deadline }
     }
 
     pub(super) fn tree(&self) -> Option<&Tree> {
         match &self.body {
             Body::Packed(_) => None,
-            Body::Tree(frozen) => Some(&frozen.tree),
+            Body::Tree(taken) => Some(&taken.tree),
         }
     }
 
@@ -99,44 +103,44 @@ impl Frozen {
         self.tree().map_or_else(|| self.packed_view().memory_usage(), Tree::memory_usage)
     }
 
-    pub fn iter(&self, ranks: Range<usize>) -> FrozenIter<'_> {
+    pub fn iter(&self, ranks: Range<usize>) -> SetIter<'_> {
         match self.tree() {
-            Some(tree) => FrozenIter::Tree(tree.iter(ranks)),
-            None => FrozenIter::Packed(self.packed_view().slice(ranks).iter()),
+            Some(tree) => SetIter::Tree(tree.iter(ranks)),
+            None => SetIter::Packed(self.packed_view().slice(ranks).iter()),
         }
     }
 
     /// Asks `live`, a view of the key that this was taken from, about `member`.
     pub fn hint(&self, live: &View<'_>, member: &[u8]) -> LiveHint {
-        let (Body::Tree(frozen), Form::Indexed(head, _)) = (&self.body, live.form) else { return LiveHint::Unknown };
-        let Some((_, version)) = frozen.source.filter(|&(id, _)| id == head.set().id) else { return LiveHint::Unknown };
+        let (Body::Tree(taken), Form::Indexed(head, _)) = (&self.body, live.form) else { return LiveHint::Unknown };
+        let Some((_, version)) = taken.source.filter(|&(id, _)| id == head.set().id) else { return LiveHint::Unknown };
         let score = live.score(member);
-        if head.meta.version == version || score.is_some_and(|score| frozen.holds(member, score)) {
+        if head.meta.version == version || score.is_some_and(|score| taken.holds(member, score)) {
             return LiveHint::Score(score);
         }
         LiveHint::Unknown
     }
 
     pub fn score(&self, member: &[u8], hint: impl FnOnce() -> LiveHint) -> Option<f64> {
-        let Body::Tree(frozen) = &self.body else {
+        let Body::Tree(taken) = &self.body else {
             let packed = self.packed_view();
             return packed.rank(member).map(|rank| packed.score(rank));
         };
-        if frozen.index.get().is_some() {
-            return frozen.look_up(member);
+        if taken.index.get().is_some() {
+            return taken.look_up(member);
         }
         match hint() {
             LiveHint::Score(score) => score,
-            LiveHint::Unknown => frozen.look_up(member),
+            LiveHint::Unknown => taken.look_up(member),
         }
     }
 
-    pub fn standing(&self, member: &[u8], score: f64) -> Standing {
-        Standing::of(&self.ordered(), member, score)
+    pub fn rank(&self, member: &[u8], score: f64) -> Rank {
+        Rank::of(&self.ordered(), member, score)
     }
 }
 
-impl FrozenTree {
+impl TreeSnapshot {
     fn holds(&self, member: &[u8], score: f64) -> bool {
         let rank = self.tree.count_before(Cut::before(score, member));
         rank < self.tree.len() && matches!(self.tree.get(rank), (found, at) if at == score && **found == *member)
@@ -158,37 +162,37 @@ impl FrozenTree {
 }
 
 #[derive(Clone)]
-pub enum FrozenIter<'a> {
+pub enum SetIter<'a> {
     Packed(PackedIter<'a>),
     Tree(order::Iter<'a>),
 }
 
-impl<'a> Iterator for FrozenIter<'a> {
+impl<'a> Iterator for SetIter<'a> {
     type Item = (&'a [u8], f64);
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         match self {
-            FrozenIter::Packed(entries) => entries.next(),
-            FrozenIter::Tree(entries) => entries.next().map(|(member, score)| (&**member, score)),
+            SetIter::Packed(entries) => entries.next(),
+            SetIter::Tree(entries) => entries.next().map(|(member, score)| (&**member, score)),
         }
     }
 
     #[inline]
     fn size_hint(&self) -> (usize, Option<usize>) {
         match self {
-            FrozenIter::Packed(entries) => entries.size_hint(),
-            FrozenIter::Tree(entries) => entries.size_hint(),
+            SetIter::Packed(entries) => entries.size_hint(),
+            SetIter::Tree(entries) => entries.size_hint(),
         }
     }
 }
 
-impl DoubleEndedIterator for FrozenIter<'_> {
+impl DoubleEndedIterator for SetIter<'_> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
         match self {
-            FrozenIter::Packed(entries) => entries.next_back(),
-            FrozenIter::Tree(entries) => entries.next_back().map(|(member, score)| (&**member, score)),
+            SetIter::Packed(entries) => entries.next_back(),
+            SetIter::Tree(entries) => entries.next_back().map(|(member, score)| (&**member, score)),
         }
     }
 }
