@@ -7,7 +7,10 @@ UNPACKED = "CONFIG SET zset-max-listpack-entries 0"
 # Commands, and a part of the last reply from zstore and from Redis.
 DIFFERENCES = [
     ("SET k v", "sorted sets only", "OK"),
-    ("EVAL return 0", "no Lua", "None"),
+    ("FCALL name 0", "has no functions", "Function not found"),
+    ("EVAL return(redis.call('ZCARD','k')) 0", "not among its KEYS", ":'0'"),
+    ("EVAL return(redis.call('FLUSHALL')) 0", "not allowed from script", "OK"),
+    ("EVAL return(type(cjson.encode_max_depth)) 0", "nil", "function"),
     ("SELECT 1", "only database 0", "OK"),
     ("ZADD k 1 a; COPY k u DB 1", "only database 0", ":'1'"),
     ("PUBLISH channel text", "no Pub/Sub", ":'0'"),

@@ -68,6 +68,15 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    #[inline]
+    pub fn check_reply_len(&self) -> Outcome {
+        let limit = self.server.settings.max_reply_len.load(Relaxed);
+        if self.out.mark() - self.reply_start > limit {
+            return Err(format!("ERR reply is longer than the limit of {limit} bytes (max-reply-size)").into());
+        }
+        Ok(())
+    }
+
     /// Writes a list of members, with their scores or without.
     pub fn reply_members(&mut self, members: &Members, with_scores: bool) {
         if !with_scores {
@@ -120,12 +129,9 @@ impl Command {
                 let awaited = self.keys(call.args).filter(|key| waiters.await_key(key));
                 call.client.awaited_keys.extend(awaited.map(<[u8]>::to_vec));
             }
-        } else if !self.has(Flags::UNQUEUED) {
+        } else if !self.has(Flags::UNQUEUED.and(Flags::SCRIPT)) {
             // The replies of writes and of EXEC are exempt: dropping one would lose popped members.
-            let limit = call.server.settings.max_reply_len.load(Relaxed);
-            if call.out.mark() - call.reply_start > limit {
-                return Err(format!("ERR reply is longer than the limit of {limit} bytes (max-reply-size)").into());
-            }
+            call.check_reply_len()?;
         }
         Ok(())
     }

@@ -14,6 +14,8 @@ pub(crate) enum Failure {
     Error(Cow<'static, [u8]>),
     /// The command has changed nothing, and is to run again as heavy work.
     Heavy,
+    /// An error that undoes the whole of the transaction that it arose in.
+    Rollback(Cow<'static, [u8]>),
 }
 
 impl Failure {
@@ -21,6 +23,17 @@ impl Failure {
 
     pub fn arity(command: &str) -> Self {
         format!("ERR wrong number of arguments for '{command}' command").into()
+    }
+
+    /// Makes an error undo its transaction.
+    pub fn rolled_back(self) -> Self {
+        if let Self::Error(text) = self { Self::Rollback(text) } else { self }
+    }
+
+    /// What the client is told once the transaction has been undone.
+    pub fn outside_transaction(self) -> Self {
+        let Self::Rollback(text) = self else { return self };
+        Self::Error([&text[..], b"; nothing was written"].concat().into())
     }
 
     /// An error that repeats one of the client's arguments.

@@ -22,6 +22,7 @@ mod options;
 mod peers;
 mod persistence;
 pub mod resp;
+mod scripting;
 mod server;
 mod session;
 mod settings;

@@ -45,6 +45,8 @@ impl Limits {
 
 pub(crate) const MAX_QUEUED_COMMANDS: usize = 1 << 20;
 pub(crate) const MAX_QUEUED_BYTES: usize = 512 * MIB;
+/// At the top of this range, the arguments of a script's command still fit in a request.
+pub(crate) const SCRIPT_MEMORY_LIMITS: std::ops::RangeInclusive<usize> = MIB..=1024 * MIB;
 pub(crate) const MAX_WATCHED_KEYS: usize = 1 << 20;
 pub(crate) const MAX_PATTERN_LEN: usize = 128 * KIB;
 /// The length of a slow pattern times that of the longest member.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use crate::limits::SCRIPT_MEMORY_LIMITS;
 use crate::persistence::SaveRules;
 
 #[derive(Args)]
@@ -35,6 +36,14 @@ pub(crate) struct Options {
     #[arg(long, default_value = "10000", value_name = "COUNT")]
     pub maxclients: NonZeroU32,
 
+    /// Stop and undo a script that runs longer
+    #[arg(long, default_value = "5000", value_name = "MILLISECONDS")]
+    pub script_time_limit: NonZeroU32,
+
+    /// Stop and undo a script that needs more memory, from 1mb to 1gb
+    #[arg(long, default_value = "128mb", value_parser = script_memory_size, value_name = "SIZE")]
+    pub script_memory_limit: usize,
+
     /// The folder of dump.rdb [default: the current one]
     #[arg(long)]
     pub dir: Option<PathBuf>,
@@ -47,6 +56,10 @@ pub(crate) struct Options {
 
 fn memory_size(text: &str) -> Result<usize, &'static str> {
     parse_memory_size(text).ok_or("expected bytes, or a number and k, kb, m, mb, g or gb")
+}
+
+fn script_memory_size(text: &str) -> Result<usize, &'static str> {
+    Some(memory_size(text)?).filter(|size| SCRIPT_MEMORY_LIMITS.contains(size)).ok_or("expected 1mb to 1gb")
 }
 
 /// A size in Redis's units, where `1k` is 1000 and `1kb` is 1024.

@@ -13,6 +13,7 @@ use crate::claims::Claims;
 use crate::memory;
 use crate::peers::Peers;
 use crate::persistence::Saver;
+use crate::scripting::ScriptCache;
 use crate::settings::Settings;
 
 pub(crate) struct Server {
@@ -20,6 +21,7 @@ pub(crate) struct Server {
     pub settings: Settings,
     pub saver: Saver,
     pub peers: Peers,
+    pub scripts: ScriptCache,
     pub waiters: Waiters,
     pub claims: CachePadded<Claims>,
     pub stats: CachePadded<Stats>,
@@ -56,6 +58,7 @@ impl Server {
             settings,
             saver,
             peers: Peers::default(),
+            scripts: ScriptCache::default(),
             waiters: Waiters::default(),
             claims: CachePadded::default(),
             stats: CachePadded::default(),

@@ -1,7 +1,7 @@
 //! The settings that can change while the server runs.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use anyhow::anyhow;
 use constant_time_eq::constant_time_eq_n;
@@ -19,6 +19,9 @@ pub(crate) struct Settings {
     pub maxmemory: AtomicUsize,
     pub maxclients: AtomicUsize,
     pub max_reply_len: AtomicUsize,
+    /// In milliseconds.
+    pub script_time_limit: AtomicU32,
+    pub script_memory_limit: AtomicUsize,
     password: RwLock<Option<Password>>,
     /// Mirrors `password`, to be read without its lock.
     has_password: AtomicBool,
@@ -36,6 +39,8 @@ impl Settings {
             maxmemory: options.maxmemory.into(),
             maxclients: maxclients.into(),
             max_reply_len: DEFAULT_MAX_REPLY_LEN.into(),
+            script_time_limit: options.script_time_limit.get().into(),
+            script_memory_limit: options.script_memory_limit.into(),
             password: RwLock::default(),
             has_password: false.into(),
         };

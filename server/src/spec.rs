@@ -42,6 +42,8 @@ impl Flags {
     pub const MEMBER_FIRST: Self = Self(1 << 9);
     /// Looks up the member that is its last word.
     pub const MEMBER_LAST: Self = Self(1 << 10);
+    /// Runs a script, whose own commands read and write.
+    pub const SCRIPT: Self = Self(1 << 11);
 
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)

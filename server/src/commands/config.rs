@@ -8,7 +8,7 @@ use zstore::{Mode, PackedLimits, Pattern, Store};
 use super::parse;
 use crate::call::Call;
 use crate::failure::{Failure, Outcome};
-use crate::limits::Limits;
+use crate::limits::{Limits, SCRIPT_MEMORY_LIMITS};
 use crate::options;
 use crate::persistence::{DUMP_NAME, SaveRules};
 use crate::resp::number;
@@ -24,6 +24,8 @@ enum Setting {
     MaxReplySize,
     Save,
     RequirePass,
+    ScriptTime,
+    ScriptMemory,
     Bind,
     Port,
     Dir,
@@ -41,6 +43,8 @@ const SETTINGS: &[(&str, Setting)] = &[
     ("max-reply-size", Setting::MaxReplySize),
     ("save", Setting::Save),
     ("requirepass", Setting::RequirePass),
+    ("script-time-limit", Setting::ScriptTime),
+    ("script-memory-limit", Setting::ScriptMemory),
     ("bind", Setting::Bind),
     ("port", Setting::Port),
     ("dir", Setting::Dir),
@@ -62,6 +66,8 @@ enum Change {
     MaxReplySize(usize),
     Save(SaveRules),
     RequirePass(Option<Password>),
+    ScriptTime(u32),
+    ScriptMemory(usize),
     None,
 }
 
@@ -76,6 +82,8 @@ impl Setting {
             Self::MaxClients => settings.maxclients.load(Relaxed).to_string(),
             Self::MaxReplySize => settings.max_reply_len.load(Relaxed).to_string(),
             Self::Save => server.saver.rules().to_string(),
+            Self::ScriptTime => settings.script_time_limit.load(Relaxed).to_string(),
+            Self::ScriptMemory => settings.script_memory_limit.load(Relaxed).to_string(),
             Self::RequirePass => return (!settings.has_password()).then(String::new),
             Self::Bind => settings.address.ip().to_string(),
             Self::Port => settings.address.port().to_string(),
@@ -104,6 +112,8 @@ impl Setting {
             }
             Self::Save => Change::Save(text.parse().map_err(|_| "Invalid save parameters")?),
             Self::RequirePass => Change::RequirePass(server.settings.check_password(value)?),
+            Self::ScriptTime => Change::ScriptTime(within(integer()?, 1..=u32::MAX as usize)? as u32),
+            Self::ScriptMemory => Change::ScriptMemory(within(size()?, SCRIPT_MEMORY_LIMITS)?),
             _ if self.value(server, packed).is_some_and(|current| current == text) => Change::None,
             _ => return Err("can't set immutable config".into()),
         })
@@ -166,6 +176,8 @@ pub fn set<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
             Change::MaxReplySize(bytes) => server.settings.max_reply_len.store(bytes, Relaxed),
             Change::Save(rules) => server.saver.set_rules(rules),
             Change::RequirePass(password) => server.settings.set_password(password),
+            Change::ScriptTime(millis) => server.settings.script_time_limit.store(millis, Relaxed),
+            Change::ScriptMemory(bytes) => server.settings.script_memory_limit.store(bytes, Relaxed),
             Change::None => {}
         }
     }

@@ -75,7 +75,7 @@ fn describe(out: &mut Reply, (group, command): Entry) {
     statuses(out, categories((group, command)));
     out.set(0); // Tips.
     out.set(fixed.iter().len() + counted.iter().len());
-    let access = if command.has(Flags::WRITE) { "RW" } else { "RO" };
+    let access = if command.has(Flags::WRITE.and(Flags::SCRIPT)) { "RW" } else { "RO" };
     if let Some((first, last)) = fixed {
         let last = if last < 0 { last } else { last - first };
         key_spec(out, access, first, "range", [("lastkey", last), ("keystep", 1), ("limit", 0)]);
@@ -190,7 +190,7 @@ pub fn getkeys(call: &mut Call<'_>) -> Outcome {
         return Err("ERR Invalid number of arguments specified for command".into());
     }
     let keys: Vec<_> = command.keys(request).collect();
-    if keys.len() <= usize::from(command.key_positions == Keys::Stored) {
+    if keys.len() <= usize::from(command.key_positions == Keys::Stored) && !command.has(Flags::SCRIPT) {
         return Err("ERR Invalid arguments specified for command".into());
     }
     call.out.bulks(keys.iter());

@@ -15,6 +15,7 @@ mod pops;
 mod ranges;
 mod saves;
 mod scans;
+mod scripts;
 mod table;
 mod transactions;
 mod unknown;

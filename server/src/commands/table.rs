@@ -8,9 +8,11 @@ use super::algebra::Operation::{Difference, Intersection, Union};
 use super::expiry::Origin::{Epoch, Now};
 use super::expiry::Unit::{Milliseconds, Seconds};
 use super::ranges::By::{Lex, Rank, Score};
+use super::scripts::Access::{ReadOnly, ReadWrite};
+use super::scripts::Given::{Digest, Text};
 use super::{
     algebra, clients, config, connection, expiry, info, introspection, keys, members, pops, ranges, saves, scans,
-    transactions,
+    scripts, transactions,
 };
 use crate::call::{Action, Command};
 use crate::failure::Failure;
@@ -22,6 +24,7 @@ const GROUPS: &[Group<Action>] = &[
     Group { name: "sorted-set", category: Some("@sortedset"), commands: SORTED_SET },
     Group { name: "generic", category: Some("@keyspace"), commands: KEYSPACE },
     Group { name: "transactions", category: Some("@transaction"), commands: TRANSACTIONS },
+    Group { name: "scripting", category: Some("@scripting"), commands: SCRIPTING },
     Group { name: "connection", category: Some("@connection"), commands: CONNECTION },
     Group { name: "server", category: None, commands: SERVER },
 ];
@@ -219,6 +222,35 @@ const TRANSACTIONS: &[Command] = &[
     row("unwatch", 1, FAST, NO_KEY, plain!(transactions::unwatch), "Forgets the watched keys."),
 ];
 
+/// A command that runs a script: in a transaction of its own, or in that of EXEC.
+macro_rules! eval {
+    ($name:literal, $given:expr, $access:expr, $summary:literal) => {{
+        let action = Action {
+            directly: |call, store| scripts::eval(call, store, $given, $access),
+            in_transaction: |call, store| scripts::eval_in(call, store, $given, $access),
+        };
+        row($name, -3, Flags::SCRIPT, Keys::Counted { count: 2 }, action, $summary)
+            .takes("script numkeys [key ...] [argument ...]")
+    }};
+}
+
+#[rustfmt::skip]
+const SCRIPTING: &[Command] = &[
+    eval!("eval", Text, ReadWrite, "Runs a Lua script."),
+    eval!("evalsha", Digest, ReadWrite, "Runs the cached script that has this SHA-1."),
+    eval!("eval_ro", Text, ReadOnly, "As EVAL, but refuses writes."),
+    eval!("evalsha_ro", Digest, ReadOnly, "As EVALSHA, but refuses writes."),
+    parent("script", -2, &[
+        row("script|load", 3, NONE, NO_KEY, plain!(scripts::load), "Caches a script, and gives its SHA-1.")
+            .takes("script"),
+        row("script|exists", -3, NONE, NO_KEY, plain!(scripts::exists), "Tells which scripts are cached.")
+            .takes("sha1 [sha1 ...]"),
+        row("script|flush", -2, NONE, NO_KEY, plain!(scripts::flush), "Empties the cache.").takes("[SYNC|ASYNC]"),
+        row("script|kill", 2, NONE, NO_KEY, plain!(scripts::kill), "Stops the running scripts, and undoes them."),
+        help("script|help"),
+    ], "Manages scripts."),
+];
+
 #[rustfmt::skip]
 const CONNECTION: &[Command] = &[
     row("hello", -1, GREET, NO_KEY, plain!(connection::hello), "Picks the protocol and describes the server.")
@@ -292,5 +324,5 @@ const SERVER: &[Command] = &[
         row("function|flush", -2, NONE, NO_KEY, plain!(keys::function_flush), "Does nothing: there are no functions.")
             .takes("[SYNC|ASYNC]"),
         help("function|help"),
-    ], "Exists for test harnesses: there is no Lua."),
+    ], "Exists for test harnesses: there are no functions."),
 ];

@@ -102,7 +102,7 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
     let find = |args| (call.table.find(args).expect("only known commands are queued"), args);
     let queue: Vec<_> = queue.requests.iter().map(find).collect();
     let any = |test: fn(&Command) -> bool| queue.iter().any(|(command, _)| test(command));
-    if any(|command| !command.has(Flags::READ.and(Flags::WRITE))) {
+    if any(|command| !command.has(Flags::READ.and(Flags::WRITE).and(Flags::SCRIPT))) {
         // What happens outside the store cannot be rolled back, so there must be no second attempt.
         call.work.heavy()?;
     }
@@ -121,7 +121,8 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
         call.out.array(queue.len());
         queue.iter().try_for_each(|&(command, args)| run_queued(call, command, args, transaction))
     };
-    if flushes { store.flushing_transaction(keys(), body) } else { store.transaction(keys(), body) }
+    let outcome = if flushes { store.flushing_transaction(keys(), body) } else { store.transaction(keys(), body) };
+    outcome.map_err(|failure| aborted(failure.outside_transaction()))
 }
 
 /// An error becomes that command's reply, and the transaction goes on.

@@ -17,12 +17,17 @@ const LEFT_OUT: &[(&str, &str)] = &[
          strlen sunion sunionstore xack xadd xautoclaim xclaim xdel xgroup xinfo xlen xpending xrange xread \
          xreadgroup xrevrange xtrim",
     ),
-    ("zstore has no Lua scripting", "eval eval_ro evalsha evalsha_ro fcall fcall_ro function script"),
+    ("zstore runs Lua through EVAL, and has no functions", "fcall fcall_ro function"),
     ("zstore has only database 0", "move swapdb"),
     ("zstore has no geospatial commands", "geoadd geodist geohash geopos georadius geosearch geosearchstore"),
     ("zstore has no Pub/Sub", "psubscribe publish pubsub punsubscribe spublish ssubscribe subscribe unsubscribe"),
     ("zstore has no replication or clustering", "cluster failover migrate psync replicaof slaveof sync wait"),
 ];
+
+pub(super) fn reason_for_leaving_out(name: &[u8]) -> Option<&'static str> {
+    let is_named = |names: &str| names.split(' ').any(|known| name.eq_ignore_ascii_case(known.as_bytes()));
+    LEFT_OUT.iter().find(|(_, names)| is_named(names)).map(|(reason, _)| *reason)
+}
 
 /// A web page can make a browser send commands in the body of a request. These are its first lines.
 fn is_http(call: &Call<'_>) -> bool {
@@ -38,8 +43,7 @@ pub(crate) fn unknown(call: &mut Call<'_>) -> Outcome {
         return Ok(());
     }
     let name = &call.args[0];
-    let is_named = |names: &str| names.split(' ').any(|known| name.eq_ignore_ascii_case(known.as_bytes()));
-    let reason = LEFT_OUT.iter().find(|(_, names)| is_named(names)).map(|(reason, _)| reason);
+    let reason = reason_for_leaving_out(name);
     Err(match (call.table.find_by_name(name).and(call.args.get(1)), reason) {
         (Some(subcommand), Some(reason)) => {
             Failure::echoing("ERR unknown subcommand '", subcommand, &format!("': {reason}"))

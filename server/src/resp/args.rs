@@ -121,11 +121,19 @@ impl Requests {
 
     /// Appends a copy of `args`.
     pub fn push(&mut self, args: Args<'_>) {
-        for arg in args.iter() {
-            let start = self.bytes.len();
-            self.bytes.extend_from_slice(arg);
-            self.spans.push(Span::new(start..self.bytes.len()));
-        }
+        args.iter().for_each(|arg| self.push_word(arg));
+        self.end_request();
+    }
+
+    /// Adds to a request that [`end_request`](Self::end_request) will complete.
+    #[inline]
+    pub fn push_word(&mut self, word: &[u8]) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(word);
+        self.spans.push(Span::new(start..self.bytes.len()));
+    }
+
+    pub fn end_request(&mut self) {
         self.ends.push(self.spans.len());
     }
 

@@ -109,7 +109,8 @@ impl ScoreBuffer {
         if score.is_finite() {
             self.push_size(score.abs());
         } else {
-            self.push(b"inf");
+            // No score is NaN, but a script's number can be.
+            self.push(if score.is_nan() { b"nan" } else { b"inf" });
         }
         &self.text
     }

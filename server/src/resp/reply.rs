@@ -50,6 +50,11 @@ impl Reply {
         self.bytes.truncate(mark);
     }
 
+    /// What has been written since `mark`.
+    pub fn since(&self, mark: usize) -> &[u8] {
+        &self.bytes[mark..]
+    }
+
     pub fn is_resp3(&self) -> bool {
         self.protocol == Protocol::Resp3
     }
@@ -91,10 +96,19 @@ impl Reply {
         self.line(b'+', text.as_bytes());
     }
 
-    /// An error, whose text starts with its code. Line ends become spaces, so that a client's own
-    /// bytes in the text cannot pass for another reply.
+    pub fn untrusted_status(&mut self, text: &[u8]) {
+        self.bytes.push(b'+');
+        self.one_line(text);
+    }
+
+    /// An error, whose text starts with its code.
     pub fn error(&mut self, text: &[u8]) {
         self.bytes.push(b'-');
+        self.one_line(text);
+    }
+
+    /// Line ends become spaces, so that a client's own bytes in the text cannot pass for another reply.
+    fn one_line(&mut self, text: &[u8]) {
         let one_line = text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte });
         self.bytes.extend(one_line);
         self.terminated(b"");
@@ -102,6 +116,23 @@ impl Reply {
 
     pub fn integer(&mut self, value: i64) {
         self.line(b':', itoa::Buffer::new().format(value).as_bytes());
+    }
+
+    pub fn big_number(&mut self, digits: &[u8]) {
+        if self.is_resp3() {
+            self.bytes.push(b'(');
+        } else {
+            self.header(b'$', digits.len());
+        }
+        self.one_line(digits);
+    }
+
+    pub fn boolean(&mut self, value: bool) {
+        if self.is_resp3() {
+            self.line(b'#', if value { b"t" } else { b"f" });
+        } else {
+            self.count(value);
+        }
     }
 
     /// A count, or a truth value as 0 or 1.
@@ -126,10 +157,14 @@ impl Reply {
 
     /// Lines of text for a person to read.
     pub fn text(&mut self, text: &str) {
+        self.verbatim(*b"txt", text.as_bytes());
+    }
+
+    pub fn verbatim(&mut self, format: [u8; 3], text: &[u8]) {
         if self.is_resp3() {
             self.header(b'=', text.len() + 4);
-            self.bytes.extend_from_slice(b"txt:");
-            self.terminated(text.as_bytes());
+            self.bytes.extend(format.into_iter().chain([b':']));
+            self.terminated(text);
         } else {
             self.bulk(text);
         }

@@ -83,7 +83,7 @@ fn a_scan_that_removes_each_page_sees_every_member() {
 fn what_is_left_out_is_named_plainly() {
     Server::start(&[]).connect().expect(
         "SET a b => -ERR unknown command 'SET': zstore stores sorted sets only
-        EVAL x 0 => -ERR unknown command 'EVAL': zstore has no Lua scripting
+        FCALL x 0 => -ERR unknown command 'FCALL': zstore runs Lua through EVAL, and has no functions
         SELECT 0; SELECT 1 => +OK; -ERR DB index is out of range: zstore has only database 0
         CLIENT MAINT_NOTIFICATIONS on => -ERR unknown subcommand 'MAINT_NOTIFICATIONS'. Try CLIENT HELP.",
     );

@@ -9,5 +9,6 @@ mod limits;
 mod parser;
 mod parser_laws;
 mod persistence;
+mod scripts;
 mod security;
 mod transactions;
