@@ -47,16 +47,18 @@ impl Table {
                 records = records.within(records.before(beyond, &self.positions));
             }
             let mut next = span.last().successor();
-            let mut taken = records.len();
-            if taken > count - examined {
+            if records.len() > count - examined {
                 let (lowest, border) = records.lowest(count - examined, &self.positions);
                 (records, next) = (records.within(lowest), border);
-                taken = records.len();
             }
-            visit(records);
-            examined += taken;
-            if let Some(parts) = bucket.parts() {
-                examined += visit_parts(parts, &mut visit);
+            // A crowd goes whole, because a cursor cannot point into one position.
+            // `visit` is called in one place only, so that it is inlined.
+            let mut parts = bucket.parts().unwrap_or_default().iter();
+            loop {
+                examined += records.len();
+                visit(records);
+                let Some(part) = parts.next() else { break };
+                records = part.records();
             }
 
             let next = next.filter(|&next| next <= last);
@@ -111,10 +113,4 @@ impl Table {
             }
         }
     }
-}
-
-/// Visits a whole crowd, because a cursor cannot point into one position. Returns the number of its records.
-#[cold]
-fn visit_parts<'a>(parts: &[Bucket<'a>], visit: &mut dyn FnMut(Records<'a>)) -> usize {
-    parts.iter().map(|part| part.records()).inspect(|&records| visit(records)).map(Records::len).sum()
 }

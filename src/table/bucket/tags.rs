@@ -49,10 +49,13 @@ impl<const COUNT: usize> Tags<COUNT> {
 }
 
 impl Tags {
-    /// Slots that are not live count too, which lets this be a few vector instructions.
+    /// The highest tag below `tag`, given that there is one. Slots that are not live count too, which lets
+    /// this be a few vector instructions.
     #[inline]
     pub fn highest_below(&self, tag: u8) -> u8 {
-        self.0.iter().fold(0, |highest, &other| highest.max(if other < tag { other } else { 0 }))
+        // The subtraction wraps the lower tags round to the top.
+        let vectors = self.0.as_chunks().0.iter().map(|&chunk| u8x16::from_array(chunk) - u8x16::splat(tag));
+        vectors.fold(u8x16::splat(0), u8x16::max).reduce_max().wrapping_add(tag)
     }
 
     /// Parts the `count` lowest of `among` from the rest, which are not none.
