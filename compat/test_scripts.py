@@ -9,6 +9,9 @@ import pytest
 import redis as redis_py
 
 import harness
+from comparison import name_of
+from generator import Generator
+from test_differential import SEED, content_mismatch, exchange, first_mismatch, sample_payloads
 
 HERE = harness.ROOT / "compat"
 SCRIPTS = [line for line in (HERE / "scripts.txt").read_text().splitlines() if line and not line.startswith("#")]
@@ -55,6 +58,22 @@ def test_scripts(zstore, redis, protocol):
     outcomes = [(line, outcome(ours, line), outcome(theirs, line)) for line in SCRIPTS]
     differences = [f"{line}\n  zstore: {got}\n  Redis:  {wanted}" for line, got, wanted in outcomes if got != wanted]
     assert not differences, "\n".join(differences)
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_generated_commands_in_scripts(zstore, redis, protocol):
+    script = f"redis.setresp({protocol}) return redis.pcall(unpack(ARGV))"
+    ours, theirs = zstore.connect(protocol), redis.connect(protocol)
+    payloads = sample_payloads(theirs)
+    for number in range(10):
+        for call in (ours, theirs):
+            call("FLUSHALL")
+        generator = Generator(f"{SEED} script {protocol} {number}", payloads)
+        commands = [command for _, command in generator.steps(500) if not name_of(command).startswith("FLUSH")]
+        # Every word is declared, since any may be a key.
+        steps = [(0, ["EVAL", script, len(command), *command, *command]) for command in commands]
+        results = list(zip(commands, exchange([ours], steps), exchange([theirs], steps), strict=True))
+        assert not (first_mismatch(results) or content_mismatch(ours, theirs, generator))
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
