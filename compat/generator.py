@@ -365,6 +365,10 @@ def is_comparable(command):
     if name.startswith("BZ") and words:
         timeout = words[0 if name == "BZMPOP" else -1]
         return timeout in (BRIEFLY, "-1") or not is_number(timeout)
+    is_by_score = name.endswith("BYSCORE") or name == "ZCOUNT" or "BYSCORE" in words
+    if is_by_score and any(word in ("", "(", b"", b"(") for word in words[1:]):
+        # Redis reads an empty bound as 0.
+        return False
     if name.startswith("ZINTER") and "WEIGHTS" in words:
         return "0" not in words[words.index("WEIGHTS") :]
     if name == "RESTORE" and words[1:2] == [2**63 - 1]:

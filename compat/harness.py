@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -102,6 +103,13 @@ def pairs(items):
     if not (items and isinstance(items[0], list)):
         items = zip(items[::2], items[1::2], strict=True)
     return [(member, float(score)) for member, score in items]
+
+
+def wait_until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.005)
 
 
 def free_port():

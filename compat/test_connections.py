@@ -2,10 +2,10 @@
 
 import shlex
 import socket
-import time
 
 import pytest
 
+import harness
 import samples
 from conftest import REDIS, VALKEY
 from generator import PATTERNS
@@ -47,6 +47,10 @@ SCRIPTS = {
     "small scan": """ZADD k 3 John 1 Jeremy 2 Ann 0.5 Zoe; ZSCAN k 0 COUNT 1; ZSCAN k 0 MATCH J*
         ZSCAN k +0; ZSCAN k 00; ZSCAN k -1; ZSCAN k 1.0; ZSCAN k ''; ZSCAN k 18446744073709551616
         ZSCAN k 0 COUNT 0; ZSCAN k 0 COUNT x; ZSCAN k 0 MATCH A* MATCH Z*; ZSCAN no 0 BAD""",
+    "slowlog": """SLOWLOG; SLOWLOG NOSUCH; SLOWLOG RESET; SLOWLOG GET x; SLOWLOG GET -2; SLOWLOG GET 1 2
+        SLOWLOG GET 0; SLOWLOG LEN x; CONFIG GET slowlog-log-slower-than; CONFIG GET slowlog-max-len
+        CONFIG SET slowlog-log-slower-than -2; CONFIG SET slowlog-log-slower-than 0 slowlog-max-len 2
+        PING; PING; SLOWLOG LEN; CONFIG SET timeout -1; CONFIG SET timeout 100; CONFIG GET timeout""",
     "saving": "SAVE; SAVE x; BGSAVE x; LASTSAVE x; SHUTDOWN x; MULTI; SAVE; EXEC; BGSAVE",
     "other": """SELECT 0; SELECT x; SELECT -1; SELECT 99; FUNCTION FLUSH; FUNCTION FLUSH ASYNC
         ROLE; INFO nosuch; MEMORY USAGE missing; MEMORY NOSUCH; MEMORY USAGE k SAMPLES x""",
@@ -118,10 +122,7 @@ def test_blocked_clients_are_served_in_order_after_a_whole_transaction(start, na
     call = server.connect()
 
     def wait_for_blocked(count):
-        deadline = time.monotonic() + 30
-        while b"blocked_clients:%d\r" % count not in call("INFO", "clients"):
-            assert time.monotonic() < deadline
-            time.sleep(0.005)
+        harness.wait_until(lambda: b"blocked_clients:%d\r" % count in call("INFO", "clients"))
 
     waiters = [server.connect(protocol) for _ in range(4)]
     pops = ["BZPOPMIN k 0", "BZPOPMAX other k 0", "BZMPOP 0 1 k MIN COUNT 2", "BZPOPMIN k 0"]

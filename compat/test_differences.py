@@ -26,6 +26,7 @@ DIFFERENCES = [
     ("ZADD k 1e23 a; ZSCORE k a", "'1e+23'", "'99999999999999990000000'"),
     ("ZADD k 1 c 2 a 3 b; ZLEXCOUNT k [a [b", ":'3'", ":'0'"),
     ("ZADD a 5 m; ZADD b 0 m 0 n; ZINTER 2 a b WEIGHTS 1 inf WITHSCORES", "'5'", "'0'"),
+    ("ZADD k 1 a; ZREMRANGEBYSCORE k ( +inf", "not a float", ":'1'"),
     ("WATCH missing; FLUSHALL; MULTI; EXEC", "*None", "*[]"),
     ("RESTORE k 9223372036854775807 payload", "invalid expire time", "payload version"),
     (

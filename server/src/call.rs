@@ -2,10 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use zstore::{Members, Store, Transaction};
+use zstore::{Members, Mode, Store, Transaction};
 
 use crate::client::Client;
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::resp::{Args, Reply};
 use crate::server::Server;
 use crate::spec::{Flags, Spec, Table};
@@ -33,6 +33,8 @@ pub(crate) struct Call<'a> {
     pub in_exec: bool,
     /// Where the reply starts; inside EXEC, the reply of the whole transaction.
     pub reply_start: usize,
+    /// A read sets this if its result shows that its keys exist, which spares INFO looking them up.
+    pub found_keys: bool,
 }
 
 impl<'a> Call<'a> {
@@ -45,7 +47,7 @@ impl<'a> Call<'a> {
         table: &'static Table<Action>,
         work: &'a Work<'a>,
     ) -> Self {
-        Self { args, reply_start: out.mark(), out, client, server, table, work, in_exec: false }
+        Self { args, reply_start: out.mark(), out, client, server, table, work, in_exec: false, found_keys: false }
     }
 
     /// The call of a command that this one runs inside its transaction.
@@ -112,16 +114,22 @@ impl Command {
     #[inline]
     pub fn run_directly(&self, call: &mut Call<'_>) -> Outcome {
         (self.action.directly)(call, &call.server.store)?;
-        self.finish(call)
+        self.finish(call, &call.server.store)
     }
 
     pub fn run_in_transaction(&self, call: &mut Call<'_>, transaction: &Transaction<'_>) -> Outcome {
-        (self.action.in_transaction)(call, transaction)?;
-        self.finish(call)
+        let outcome = (self.action.in_transaction)(call, transaction).and_then(|()| self.finish(call, transaction));
+        let counts = call.client.counts.command(self.name);
+        counts.calls += 1;
+        if let Err(Failure::Error(text)) = &outcome {
+            counts.failed += 1;
+            call.client.counts.note_error(text);
+        }
+        outcome
     }
 
     #[inline]
-    fn finish(&self, call: &mut Call<'_>) -> Outcome {
+    fn finish<M: Mode>(&self, call: &mut Call<'_>, store: &Store<M>) -> Outcome {
         if self.has(Flags::WRITE) {
             call.client.changes += u64::from(call.client.blocked.is_none());
             let waiters = &call.server.waiters;
@@ -133,6 +141,21 @@ impl Command {
             // The replies of writes and of EXEC are exempt: dropping one would lose popped members.
             call.check_reply_len()?;
         }
+        if self.has(Flags::READ) {
+            self.count_hits(call, store);
+        }
         Ok(())
+    }
+
+    #[inline]
+    fn count_hits<M: Mode>(&self, call: &mut Call<'_>, store: &Store<M>) {
+        let counts = &mut call.client.counts;
+        if call.found_keys && !self.may_reserve_keys() {
+            counts.hits += 1;
+            return;
+        }
+        for key in self.keys(call.args) {
+            *if call.found_keys || store.exists(key) { &mut counts.hits } else { &mut counts.misses } += 1;
+        }
     }
 }

@@ -10,6 +10,7 @@ use crate::blocked::Blocked;
 use crate::peers::{Activity, Peer};
 use crate::resp::{Protocol, Requests};
 use crate::server::Shutdown;
+use crate::stats::Counts;
 
 pub(crate) struct Client {
     pub peer: Arc<Peer>,
@@ -24,6 +25,8 @@ pub(crate) struct Client {
     pub ending: Option<Ending>,
     pub last_command: &'static str,
     pub commands: u64,
+    /// The hits, misses and nested commands of the command that is running.
+    pub counts: Counts,
     /// Writes that the saver has yet to hear of.
     pub changes: u64,
     /// A BGSAVE that the saver has yet to hear of.
@@ -74,6 +77,7 @@ impl Client {
             ending: None,
             last_command: "NULL",
             commands: 0,
+            counts: Counts::default(),
             changes: 0,
             wants_save: false,
         }

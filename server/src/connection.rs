@@ -1,73 +1,87 @@
 //! One client's socket. It feeds the session, sends its replies and waits for what it needs.
 
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::task::coop::unconstrained;
 use tokio::task::{AbortHandle, spawn_blocking, yield_now};
+use tokio::time::{sleep, timeout};
 
+use crate::buffers;
+use crate::limits::STALL_LIMIT;
 use crate::peers::Peer;
 use crate::server::Server;
 use crate::session::{Session, Step};
+use crate::sockets::{Accepted, Stream};
 
 /// The most handed to the system in one call, which bounds the time that the call takes.
 const WRITE_LEN: usize = 256 << 10;
 /// How often a paused session looks whether the shutdown has failed.
 const PAUSE: Duration = Duration::from_millis(20);
 
-pub(crate) fn spawn(stream: TcpStream, server: &'static Server, peer: Arc<Peer>) -> AbortHandle {
-    let address = peer.address;
-    let session = Box::new(Session::new(server, peer));
+pub(crate) fn spawn(accepted: Accepted, server: &'static Server, peer: Arc<Peer>) -> AbortHandle {
+    let session = Box::new(Session::new(server, peer.clone()));
     let task = tokio::spawn(async move {
-        if let Err(error) = (Connection { stream, input_ended: false }).serve(session, server).await {
-            tracing::debug!("lost the connection from {address}: {error}");
+        let served = match accepted.open().await {
+            Ok(stream) => Connection { stream, server, input_ended: false, unflushed: false }.serve(session).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = served {
+            tracing::debug!("lost the connection from {}: {error}", peer.address);
         }
     });
     task.abort_handle()
 }
 
 struct Connection {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
+    server: &'static Server,
     input_ended: bool,
+    /// TLS can take bytes that the socket has no room for yet.
+    unflushed: bool,
 }
 
 impl Connection {
-    async fn serve(mut self, mut session: Box<Session>, server: &'static Server) -> io::Result<()> {
+    async fn serve(mut self, mut session: Box<Session>) -> io::Result<()> {
         loop {
-            if session.is_blocked() && !self.is_listening(&mut session)? {
+            if session.is_blocked() && !self.is_listening(&mut session).await? {
                 session.unblock();
-                return self.send_all(&mut session).await;
+                return self.close(&mut session).await;
             }
+            buffers::borrow_output(&mut session.output);
             let mut step = session.run_on_event_loop();
             if let Step::NeedsWorker = step {
-                self.send_some(&mut session)?;
+                self.send_some(&mut session).await?;
                 (session, step) = on_worker(session, Session::run_on_worker).await?;
             }
             match step {
                 Step::NeedsWorker | Step::Yield => yield_now().await,
-                Step::NeedsInput if self.input_ended => return self.send_all(&mut session).await,
+                Step::NeedsInput if self.input_ended => return self.close(&mut session).await,
                 Step::NeedsInput | Step::Backlogged | Step::Blocked => {
-                    self.send_some(&mut session)?;
+                    self.send_some(&mut session).await?;
                     if session.input.is_slow_to_grow() {
                         (session, _) = on_worker(session, |session| session.input.buffer().len()).await?;
                     }
                     self.wait(&mut session).await?;
                 }
-                Step::HandOver(keys) => server.waiters.served(&server.store, keys).await,
+                Step::HandOver(keys) => self.server.waiters.served(&self.server.store, keys).await,
                 Step::Paused => {
                     self.send_all(&mut session).await?;
-                    tokio::time::sleep(PAUSE).await;
+                    sleep(PAUSE).await;
                 }
                 Step::Shutdown(shutdown) => {
-                    self.send_some(&mut session)?;
-                    if let Err(error) = spawn_blocking(move || server.shut_down(shutdown)).await? {
+                    self.send_some(&mut session).await?;
+                    if let Err(error) = self.server.shut_down(shutdown) {
                         let text = format!("ERR Errors trying to SHUTDOWN. Check logs. ({error:#})");
                         session.output.error(text.as_bytes());
                     }
                 }
-                Step::Close => return self.send_all(&mut session).await,
+                Step::Close => return self.close(&mut session).await,
                 Step::Drop => return Ok(()),
             }
         }
@@ -75,15 +89,13 @@ impl Connection {
 
     /// Whether a blocked client is still there to receive a member. The end of its input hides
     /// behind any commands that it sent ahead, so those are read first.
-    fn is_listening(&mut self, session: &mut Session) -> io::Result<bool> {
+    async fn is_listening(&mut self, session: &mut Session) -> io::Result<bool> {
         while !self.input_ended {
             if !session.has_room_for_input() {
                 session.output.error(b"ERR too many commands are waiting behind a blocked one");
                 break;
-            }
-            match self.stream.try_read_buf(session.input.buffer()) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(true),
-                received => self.input_ended = received? == 0,
+            } else if try_once(|context| self.poll_receive(context, session)).await?.is_pending() {
+                return Ok(true);
             }
         }
         Ok(false)
@@ -91,59 +103,108 @@ impl Connection {
 
     /// Waits until the session may be able to go on.
     async fn wait(&mut self, session: &mut Session) -> io::Result<()> {
-        if let Some(buffer) = session.input.take_oversized() {
-            spawn_blocking(|| drop(buffer));
-        }
-        let sending = !session.output.unsent().is_empty();
-        if !sending && !session.is_blocked() && session.needs_input() {
-            self.input_ended = self.stream.read_buf(session.input.buffer()).await? == 0;
+        let sending = self.has_unsent(session);
+        if session.is_blocked() {
+            if !self.input_ended {
+                let peer = session.client.peer.clone();
+                tokio::select! {
+                    exchanged = self.exchange(session, sending, true) => exchanged?,
+                    () = peer.woken() => {}
+                }
+            }
             return Ok(());
         }
-        if !session.is_blocked() {
+        if sending || !session.needs_input() {
             // A fast reader keeps the socket writable, and would otherwise keep the event loop.
             yield_now().await;
             if !sending {
                 return Ok(());
             }
-        } else if self.input_ended {
-            return Ok(());
         }
-        let receiving = !self.input_ended && session.has_room_for_input();
-        let (mut reader, writer) = self.stream.split();
-        tokio::select! {
-            received = reader.read_buf(session.input.buffer()), if receiving => {
-                self.input_ended = received? == 0;
+        if session.has_room_for_input() {
+            return self.exchange(session, sending, !self.input_ended).await;
+        }
+        // A client that reads nothing until it has sent everything would now wait for ever.
+        timeout(STALL_LIMIT, self.exchange(session, true, false)).await.unwrap_or_else(|_| {
+            let (address, limit) = (&session.client.peer.address, session.read_ahead());
+            tracing::warn!(
+                "closing the connection from {address}: it reads no replies, \
+                 and its waiting commands have reached the limit of {limit} bytes (max-pipeline-size)"
+            );
+            Err(ErrorKind::TimedOut.into())
+        })
+    }
+
+    /// Waits until something has been sent or received.
+    async fn exchange(&mut self, session: &mut Session, sending: bool, receiving: bool) -> io::Result<()> {
+        session.client.peer.set_idle(!session.is_blocked());
+        let exchanged = poll_fn(|context| match sending.then(|| self.poll_send(context, session)) {
+            Some(Poll::Ready(sent)) => Poll::Ready(sent),
+            _ if receiving => self.poll_receive(context, session),
+            _ => Poll::Pending,
+        });
+        let result = exchanged.await;
+        session.client.peer.set_idle(false);
+        result
+    }
+
+    fn poll_receive(&mut self, context: &mut Context<'_>, session: &mut Session) -> Poll<io::Result<()>> {
+        buffers::borrow_input(&mut session.input);
+        let polled = pin!(self.stream.read_buf(session.input.buffer())).poll(context);
+        let len = match polled {
+            Poll::Pending => {
+                buffers::release_input(&mut session.input);
+                return Poll::Pending;
             }
-            ready = writer.writable(), if sending => ready?,
-            () = session.client.peer.woken() => {}
-        }
-        Ok(())
+            // Many TLS clients leave without a farewell. A request that was cut short never runs.
+            Poll::Ready(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => 0,
+            Poll::Ready(received) => received?,
+        };
+        self.server.stats.local().input_bytes += len as u64;
+        self.input_ended = len == 0;
+        Poll::Ready(Ok(()))
     }
 
-    fn send_some(&self, session: &mut Session) -> io::Result<()> {
-        let unsent = session.output.unsent();
-        if unsent.is_empty() {
-            return Ok(());
-        }
-        match self.stream.try_write(&unsent[..unsent.len().min(WRITE_LEN)]) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            sent => session.output.consume(sent?),
-        }
-        if let Some(buffer) = session.output.take_oversized() {
-            spawn_blocking(|| drop(buffer));
-        }
-        Ok(())
+    fn has_unsent(&self, session: &Session) -> bool {
+        self.unflushed || !session.output.unsent().is_empty()
     }
 
-    async fn send_all(&self, session: &mut Session) -> io::Result<()> {
-        self.send_some(session)?;
-        while !session.output.unsent().is_empty() {
+    /// Ready once more of the replies have been taken, or all are out.
+    fn poll_send(&mut self, context: &mut Context<'_>, session: &mut Session) -> Poll<io::Result<()>> {
+        let (mut stream, unsent) = (Pin::new(&mut self.stream), session.output.unsent());
+        let writing = !unsent.is_empty();
+        if writing {
+            let len = ready!(stream.as_mut().poll_write(context, &unsent[..unsent.len().min(WRITE_LEN)]))?;
+            session.output.consume(len);
+            self.server.stats.local().output_bytes += len as u64;
+        }
+        buffers::release_output(&mut session.output);
+        self.unflushed = stream.poll_flush(context)?.is_pending();
+        if self.unflushed && !writing { Poll::Pending } else { Poll::Ready(Ok(())) }
+    }
+
+    async fn send_some(&mut self, session: &mut Session) -> io::Result<()> {
+        try_once(|context| self.poll_send(context, session)).await.map(drop)
+    }
+
+    async fn send_all(&mut self, session: &mut Session) -> io::Result<()> {
+        self.send_some(session).await?;
+        while self.has_unsent(session) {
             yield_now().await;
-            self.stream.writable().await?;
-            self.send_some(session)?;
+            self.exchange(session, true, false).await?;
         }
         Ok(())
     }
+
+    async fn close(&mut self, session: &mut Session) -> io::Result<()> {
+        self.send_all(session).await?;
+        try_once(|context| Pin::new(&mut self.stream).poll_shutdown(context)).await.map(drop)
+    }
+}
+
+/// Never waits. Pending then means that the socket is not ready, and not that the task has had its turn.
+async fn try_once(mut poll: impl FnMut(&mut Context<'_>) -> Poll<io::Result<()>>) -> io::Result<Poll<()>> {
+    unconstrained(poll_fn(|context| Poll::Ready(Ok(poll(context)?)))).await
 }
 
 /// Lends the whole session to a worker thread, which spares copying its request or its reply.

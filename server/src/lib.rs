@@ -8,6 +8,7 @@
 //! and a test fails on any circle.
 
 mod blocked;
+mod buffers;
 mod call;
 mod claims;
 mod cli;
@@ -15,8 +16,10 @@ mod client;
 mod commands;
 mod connection;
 mod failure;
+mod lap;
 mod limits;
 mod listener;
+mod log;
 mod memory;
 mod options;
 mod peers;
@@ -26,7 +29,11 @@ mod scripting;
 mod server;
 mod session;
 mod settings;
+mod slowlog;
+mod sockets;
 mod spec;
+mod stats;
+mod tls;
 mod work;
 
 pub use cli::Cli;

@@ -1,5 +1,8 @@
 //! What one client may ask of the server. `docs/server.md` lists the same figures.
 
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
@@ -16,8 +19,8 @@ pub struct Limits {
     pub request_len: usize,
     /// Unsent reply bytes at which the client's commands stop running.
     pub backlog: usize,
-    /// Bytes of waiting commands at which the server stops reading. Some slack is needed, because
-    /// many clients send a whole pipeline before they read the first reply.
+    /// Bytes of waiting commands at which the server stops reading. For a trusted client that is not
+    /// blocked, `max-pipeline-size` takes its place.
     pub read_ahead: usize,
 }
 
@@ -54,6 +57,11 @@ pub(crate) const MAX_MATCH_STEPS: u64 = 1 << 30;
 pub(crate) const MAX_PASSWORD_LEN: usize = KIB;
 pub(crate) const MAX_CLIENT_NAME_LEN: usize = KIB;
 pub(crate) const DEFAULT_MAX_REPLY_LEN: usize = 1024 * MIB;
+pub(crate) const MAX_SLOWLOG_LEN: usize = 10_000;
+/// What `max-pipeline-size` may be. The input buffer holds up to twice that, and must stay below 4 GiB.
+pub(crate) const PIPELINE_LENS: RangeInclusive<usize> = MIB..=1024 * MIB;
+/// How long a client whose waiting commands are at their limit may go without reading.
+pub(crate) const STALL_LIMIT: Duration = Duration::from_secs(5);
 
-/// A buffer that grew past this size is given back once it is empty.
+/// A buffer that grew past this size is freed once it is empty, and not used again.
 pub(crate) const KEPT_BUFFER_LEN: usize = 512 * KIB;

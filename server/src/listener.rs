@@ -1,27 +1,22 @@
 //! The server's life: start, accept connections, stop.
 
-use std::io::{self, Write};
-use std::net::SocketAddr;
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Context;
-use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::sleep;
 
-use crate::connection;
 use crate::options::Options;
 use crate::persistence::{Folder, Saver};
 use crate::server::{Server, Shutdown};
 use crate::settings::Settings;
-
-const ACCEPT_BACKLOG: u32 = 4096;
-/// Silence after which the system checks that a client's host is still there.
-const KEEPALIVE: Duration = Duration::from_secs(300);
+use crate::slowlog::SlowLog;
+use crate::sockets::{self, Listener};
+use crate::{connection, memory};
 
 pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     let threads = match options.threads {
@@ -36,7 +31,7 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn serve(options: Options, threads: usize) -> anyhow::Result<()> {
-    let mut signals = StopSignals::new()?;
+    let mut signals = Signals::new()?;
     let mut settings = Settings::new(&options)?;
     let folder = Folder::open(options.dir.as_deref().unwrap_or(".".as_ref()))?;
     // A server that was asked neither to save nor to use a folder locks it only at its first SAVE.
@@ -44,84 +39,99 @@ async fn serve(options: Options, threads: usize) -> anyhow::Result<()> {
         folder.lock()?;
     }
     // Bound before the load, so that a taken port is reported at once.
-    let listener = listen(settings.address).with_context(|| format!("cannot listen on {}", settings.address))?;
-    settings.address = listener.local_addr()?;
+    let listeners = sockets::listen(&options)?;
+    let port = |with_tls| listeners.iter().find_map(|listener| listener.port(with_tls)).unwrap_or(0);
+    (settings.port, settings.tls_port) = (port(false), port(true));
 
     let (store, folder) = tokio::select! {
         loaded = spawn_blocking(|| folder.load().map(|store| (store, folder))) => loaded??,
-        () = signals.next() => return Ok(()),
+        () = signals.stop() => return Ok(()),
     };
-    let server = Server::new(store, settings, Saver::new(folder, options.save));
+    let slowlog = SlowLog::new(options.slowlog_log_slower_than, options.slowlog_max_len);
+    let server = Server::new(store, settings, slowlog, Saver::new(folder, options.save));
     thread::Builder::new().name("saver".into()).spawn(|| server.saver.run(&server.store))?;
     spawn_blocking(|| server.note_loaded_members());
-    tokio::spawn(accept(listener, server));
-    tracing::info!(threads, "ready to accept connections on {}", server.settings.address);
+    tokio::spawn(keep_house(server));
+    let addresses: Vec<_> = listeners.iter().map(Listener::to_string).collect();
+    let mut accepting: JoinSet<_> = listeners.into_iter().map(|listener| accept(listener, server)).collect();
+    tracing::info!(threads, "ready to accept connections on {}", addresses.join(" and "));
 
     loop {
         tokio::select! {
             () = server.stopped.notified() => break,
-            () = signals.next() => {
+            () = signals.stop() => {
                 tracing::info!("received a signal to stop");
                 // A failure has been logged, and leaves the server running.
-                spawn_blocking(|| server.shut_down(Shutdown::default()));
+                _ = server.shut_down(Shutdown::default());
             }
         }
     }
+    // Dropping the listeners removes the Unix socket's file.
+    accepting.shutdown().await;
     tracing::info!("stopped");
     Ok(())
 }
 
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(ACCEPT_BACKLOG)
-}
-
-async fn accept(listener: TcpListener, server: &'static Server) {
+async fn accept(listener: Listener, server: &'static Server) {
     loop {
         match listener.accept().await {
-            Ok((stream, address)) => {
-                if let Err(error) = admit(stream, address, server) {
-                    tracing::debug!("lost the connection from {address}: {error}");
-                }
+            Ok((accepted, _)) if server.peers.len() >= server.settings.maxclients.load(Relaxed) => {
+                server.stats.local().rejected_connections += 1;
+                _ = accepted.turn_away(b"-ERR max number of clients reached\r\n");
+            }
+            Ok((accepted, addresses)) => {
+                server.stats.local().connections += 1;
+                let peer = server.peers.add(addresses.remote, addresses.local);
+                peer.set_task(connection::spawn(accepted, server, peer.clone()));
             }
             Err(error) => {
                 // Most likely out of file descriptors, which an immediate retry cannot mend.
                 tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                sleep(Duration::from_millis(100)).await;
             }
         }
     }
 }
 
-fn admit(stream: TcpStream, address: SocketAddr, server: &'static Server) -> io::Result<()> {
-    if server.peers.len() >= server.settings.maxclients.load(Relaxed) {
-        server.stats.rejected_connections.fetch_add(1, Relaxed);
-        return stream.into_std()?.write_all(b"-ERR max number of clients reached\r\n");
+async fn keep_house(server: &'static Server) {
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        server.stats.peak_memory(memory::used());
+        // Using a worker each second also keeps one alive. If the system then refuses more threads,
+        // tokio queues heavy work for that one, where with none it would panic.
+        _ = spawn_blocking(|| {
+            memory::return_to_system();
+            if let timeout @ 1.. = server.settings.timeout.load(Relaxed) {
+                server.peers.count_idle_second(timeout);
+            }
+        })
+        .await;
     }
-    server.stats.connections.fetch_add(1, Relaxed);
-    stream.set_nodelay(true)?;
-    SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-    let peer = server.peers.add(address, stream.local_addr()?);
-    peer.set_task(connection::spawn(stream, server, peer.clone()));
-    Ok(())
 }
 
-struct StopSignals {
+struct Signals {
     terminate: Signal,
     interrupt: Signal,
+    hangup: Signal,
 }
 
-impl StopSignals {
+impl Signals {
     fn new() -> io::Result<Self> {
-        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hangup: signal(SignalKind::hangup())?,
+        })
     }
 
-    async fn next(&mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
+    /// Waits for a signal to stop.
+    async fn stop(&mut self) {
+        loop {
+            tokio::select! {
+                _ = self.terminate.recv() => break,
+                _ = self.interrupt.recv() => break,
+                _ = self.hangup.recv() => tracing::info!("ignored SIGHUP"),
+            }
         }
     }
 }

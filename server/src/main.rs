@@ -1,4 +1,3 @@
-use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -8,15 +7,7 @@ use zstore_server::{Cli, CountingAllocator};
 static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .with_max_level(cli.loglevel)
-        // A closed log pipe must not take the data down with it.
-        .log_internal_errors(false)
-        .init();
-    match cli.run() {
+    match Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crossbeam_utils::CachePadded;
 use mimalloc::MiMalloc;
 
-const STRIPES: usize = 16;
+pub(crate) const STRIPES: usize = 16;
 
 /// Threads count on separate cache lines. Each stripe wraps; only their sum has a meaning.
 static USED: [CachePadded<AtomicUsize>; STRIPES] = [const { CachePadded::new(AtomicUsize::new(0)) }; STRIPES];
@@ -23,12 +23,18 @@ thread_local! {
     static STRIPE: Cell<usize> = const { Cell::new(STRIPES) };
 }
 
+/// Which of [`STRIPES`] counters this thread uses.
 #[inline]
-fn count(wrapping_change: usize) {
+pub(crate) fn stripe() -> usize {
     if STRIPE.get() >= STRIPES {
         STRIPE.set(THREADS.fetch_add(1, Relaxed) % STRIPES);
     }
-    USED[STRIPE.get() % STRIPES].fetch_add(wrapping_change, Relaxed);
+    STRIPE.get() % STRIPES
+}
+
+#[inline]
+fn count(wrapping_change: usize) {
+    USED[stripe()].fetch_add(wrapping_change, Relaxed);
 }
 
 /// The bytes that the process has allocated and not freed.
@@ -36,6 +42,13 @@ pub(crate) fn used() -> usize {
     let sum = USED.iter().fold(0_usize, |sum, stripe| sum.wrapping_add(stripe.load(Relaxed)));
     // The stripes are read one by one, so a release can be seen without its allocation.
     sum.cast_signed().max(0).cast_unsigned()
+}
+
+/// Gives free pages back. By itself mimalloc does that only in the course of later allocations,
+/// which an idle server does not make.
+pub(crate) fn return_to_system() {
+    // SAFETY: it has no preconditions, and touches no block that is in use.
+    unsafe { libmimalloc_sys::mi_collect(true) }
 }
 
 /// The global allocator of the server's binary.

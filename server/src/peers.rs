@@ -1,7 +1,6 @@
 //! The connected clients, as other clients see and reach them.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::Wake;
@@ -20,7 +19,7 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
-    pub fn add(&self, address: SocketAddr, local_address: SocketAddr) -> Arc<Peer> {
+    pub fn add(&self, address: String, local_address: String) -> Arc<Peer> {
         let peer = Arc::new(Peer {
             id: self.last_id.fetch_add(1, Relaxed) + 1,
             address,
@@ -28,6 +27,7 @@ impl Peers {
             connected: Instant::now(),
             details: Mutex::default(),
             wake: Notify::new(),
+            idle_ticks: 0.into(),
             killed: false.into(),
             task: OnceLock::new(),
         });
@@ -52,6 +52,17 @@ impl Peers {
         self.by_id.lock().values().cloned().collect()
     }
 
+    /// Counts one more second against each idle client, and closes those that are past `timeout`.
+    pub fn count_idle_second(&self, timeout: u32) {
+        for peer in self.all() {
+            let ticks = peer.idle_ticks.fetch_update(Relaxed, Relaxed, |ticks| (ticks > 0).then_some(ticks + 1));
+            if ticks.is_ok_and(|ticks| ticks > timeout.into()) {
+                tracing::debug!("closing the idle connection from {}", peer.address);
+                self.kill(&peer);
+            }
+        }
+    }
+
     pub fn kill(&self, peer: &Peer) {
         peer.killed.store(true, Relaxed);
         self.remove(peer);
@@ -63,11 +74,13 @@ impl Peers {
 
 pub(crate) struct Peer {
     pub id: u64,
-    pub address: SocketAddr,
-    pub local_address: SocketAddr,
+    pub address: String,
+    pub local_address: String,
     pub connected: Instant,
     details: Mutex<Details>,
     wake: Notify,
+    /// 0 unless the server is waiting for the client, and then 1 more than the seconds counted since.
+    idle_ticks: AtomicU64,
     killed: AtomicBool,
     task: OnceLock<AbortHandle>,
 }
@@ -120,6 +133,10 @@ impl Peer {
 
     pub fn set_task(&self, task: AbortHandle) {
         self.task.get_or_init(|| task);
+    }
+
+    pub fn set_idle(&self, idle: bool) {
+        self.idle_ticks.store(idle.into(), Relaxed);
     }
 
     pub fn is_killed(&self) -> bool {

@@ -1,10 +1,10 @@
 //! What all connections share.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use zstore::{MAX_MEMBER_LEN, ScanOptions, Store};
 
@@ -15,6 +15,8 @@ use crate::peers::Peers;
 use crate::persistence::Saver;
 use crate::scripting::ScriptCache;
 use crate::settings::Settings;
+use crate::slowlog::SlowLog;
+use crate::stats::Stats;
 
 pub(crate) struct Server {
     pub store: Store,
@@ -24,7 +26,10 @@ pub(crate) struct Server {
     pub scripts: ScriptCache,
     pub waiters: Waiters,
     pub claims: CachePadded<Claims>,
-    pub stats: CachePadded<Stats>,
+    pub stats: Stats,
+    pub slowlog: SlowLog,
+    /// Held by heavy work that may grow the data, while there is a `maxmemory`.
+    pub growing: Mutex<()>,
     pub started: Instant,
     /// Shared while commands run. A shutdown takes it alone, so that the last save holds every
     /// write that was acknowledged.
@@ -32,13 +37,6 @@ pub(crate) struct Server {
     pub stopped: Notify,
     /// The longest member ever stored, from which the cost of a read is estimated.
     longest_member: AtomicUsize,
-}
-
-#[derive(Default)]
-pub(crate) struct Stats {
-    pub commands: AtomicU64,
-    pub connections: AtomicU64,
-    pub rejected_connections: AtomicU64,
 }
 
 /// Whether a shutdown saves first.
@@ -52,7 +50,7 @@ pub(crate) struct Shutdown {
 
 impl Server {
     /// The server lives as long as the process, which spares its exit from freeing the store.
-    pub fn new(store: Store, settings: Settings, saver: Saver) -> &'static Self {
+    pub fn new(store: Store, settings: Settings, slowlog: SlowLog, saver: Saver) -> &'static Self {
         Box::leak(Box::new(Self {
             store,
             settings,
@@ -61,7 +59,9 @@ impl Server {
             scripts: ScriptCache::default(),
             waiters: Waiters::default(),
             claims: CachePadded::default(),
-            stats: CachePadded::default(),
+            stats: Stats::default(),
+            slowlog,
+            growing: Mutex::new(()),
             started: Instant::now(),
             running: CachePadded::default(),
             stopped: Notify::new(),
@@ -98,6 +98,8 @@ impl Server {
 
     /// Waits for running commands, saves, and ends the process's serving. If the save fails the
     /// server goes on, because it holds the only copy of the data.
+    ///
+    /// It may be called on an event loop, as no command can run meanwhile. So it needs no new thread.
     pub fn shut_down(&self, shutdown: Shutdown) -> anyhow::Result<()> {
         let exclusive = self.running.write();
         let save = shutdown.save.unwrap_or_else(|| !self.saver.rules().is_empty());

@@ -10,6 +10,7 @@ use crate::call::{Call, Command};
 use crate::client::{Client, Ending, Replies};
 use crate::commands::{self, TABLE};
 use crate::failure::{Failure, Outcome};
+use crate::lap::Lap;
 use crate::limits::Limits;
 use crate::peers::Peer;
 use crate::resp::{Args, Reply, RequestReader};
@@ -54,6 +55,9 @@ pub(crate) struct Session {
     /// Whether the last turn ran out of requests.
     needs_input: bool,
     cost_since_yield: usize,
+    lap: Lap,
+    /// Whether each command in this turn is a lap of its own.
+    times_each: bool,
 }
 
 impl Session {
@@ -67,6 +71,8 @@ impl Session {
             next: 0,
             needs_input: true,
             cost_since_yield: 0,
+            lap: Lap::new(),
+            times_each: false,
         }
     }
 
@@ -83,7 +89,15 @@ impl Session {
     }
 
     pub fn has_room_for_input(&self) -> bool {
-        self.needs_input || self.input.unparsed_len() < self.limits().read_ahead
+        self.needs_input || self.input.unparsed_len() < self.read_ahead()
+    }
+
+    /// The most bytes of commands that may wait. Many clients send a whole pipeline before they read.
+    pub fn read_ahead(&self) -> usize {
+        match self.is_trusted() && !self.is_blocked() {
+            true => self.server.settings.max_pipeline_len.load(Relaxed),
+            false => self.limits().read_ahead,
+        }
     }
 
     fn is_trusted(&self) -> bool {
@@ -109,13 +123,16 @@ impl Session {
         };
         let commands_before = self.client.commands;
         self.needs_input = false;
+        // On a worker even a cheap command can wait for long.
+        self.times_each = !matches!(lane, Lane::EventLoop(_)) || self.server.slowlog.needs_each_time();
+        self.lap.start();
         let step = loop {
             if let Err(step) = self.advance(lane) {
                 break step;
             }
         };
+        self.end_lap();
         if self.client.commands > commands_before {
-            self.server.stats.commands.fetch_add(self.client.commands - commands_before, Relaxed);
             self.client.publish(self.output.protocol);
         }
         self.server.saver.note_changes(mem::take(&mut self.client.changes));
@@ -146,9 +163,15 @@ impl Session {
         } else if self.next == self.commands.len() {
             self.next_batch()?;
         }
+        if self.commands[self.next].is_some_and(|command| command.has(Flags::STATISTICS)) {
+            self.end_lap();
+        }
         self.attempt(lane, Self::run_next)?;
         self.next += 1;
         self.client.commands += 1;
+        if self.times_each || self.lap.is_full() {
+            self.end_lap();
+        }
         if mem::take(&mut self.client.wants_save) {
             self.server.saver.note_changes(mem::take(&mut self.client.changes));
             self.server.saver.request();
@@ -156,7 +179,16 @@ impl Session {
         Ok(())
     }
 
+    fn end_lap(&mut self) {
+        if let Some((time, place)) = self.lap.end(&self.server.stats)
+            && self.server.slowlog.is_slow(time)
+        {
+            self.server.slowlog.record(self.input.batch().get(place), time, &self.client.peer);
+        }
+    }
+
     fn next_batch(&mut self) -> Result<(), Step> {
+        self.end_lap();
         // AUTH lifts the limits for the very next request, so until then none is parsed ahead.
         let most = if self.is_trusted() { BATCH_LEN } else { 1 };
         self.next = 0;
@@ -183,18 +215,27 @@ impl Session {
         let work = Work::new(self.server, lane);
         let mut outcome = job(self, &work);
         self.cost_since_yield = self.cost_since_yield.saturating_add(work.cost());
-        if let Err(Failure::Heavy) = outcome {
+        let mut was_heavy = false;
+        while let Err(Failure::Heavy) = outcome {
             self.output.rewind(mark);
+            self.client.counts.clear();
             if let Lane::EventLoop(_) = lane {
                 self.cost_since_yield = 0;
                 return Err(Step::NeedsWorker);
             }
-            outcome = job(self, &Work::new(self.server, Lane::HeavyWorker));
+            let work = Work::new(self.server, Lane::HeavyWorker);
+            // Heavy work asks to run again only if it found the turn to grow taken.
+            if mem::replace(&mut was_heavy, true) {
+                work.await_turn_to_grow();
+            }
+            outcome = job(self, &work);
         }
         if let Err(Failure::Error(text)) = outcome {
             self.output.rewind(mark);
             self.output.error(&text);
+            self.lap.counts.note_error(&text);
         }
+        self.lap.counts.take_from(&mut self.client.counts);
         if self.client.replies != Replies::On && self.client.take_muted() {
             self.output.rewind(mark);
         }
@@ -218,6 +259,7 @@ impl Session {
         };
         call.client.last_command = command.name;
         if let Err(failure) = admit(command, call, trusted) {
+            self.lap.counts.command(command.name).rejected += 1;
             return Err(commands::refuse(command, call.client, failure));
         }
         if call.client.transaction.is_some() && !command.has(Flags::UNQUEUED) {
@@ -226,7 +268,11 @@ impl Session {
         if command.may_reserve_keys() {
             work.reserve(command.keys(args), command.writes_all_keys())?;
         }
-        command.run_directly(call)
+        let outcome = command.run_directly(call);
+        if !matches!(outcome, Err(Failure::Heavy)) {
+            self.lap.note_call(command.name, outcome.is_err(), work.cost(), self.next);
+        }
+        outcome
     }
 }
 
@@ -246,6 +292,7 @@ fn admit(command: &Command, call: &Call<'_>, trusted: bool) -> Outcome {
     } else if command.has(Flags::NO_MULTI) && call.client.transaction.is_some() {
         Err("ERR Command not allowed inside a transaction".into())
     } else if command.has(Flags::GROWS) {
+        call.work.await_turn_to_grow();
         call.check_memory()
     } else {
         Ok(())

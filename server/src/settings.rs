@@ -1,6 +1,7 @@
-//! The settings that can change while the server runs.
+//! The settings, some of which can change while the server runs.
 
-use std::net::SocketAddr;
+use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use anyhow::anyhow;
@@ -14,7 +15,16 @@ use crate::options::Options;
 const SPARE_FILES: usize = 32;
 
 pub(crate) struct Settings {
-    pub address: SocketAddr,
+    pub bind: Vec<IpAddr>,
+    /// Each port is 0 if the server has none of that kind.
+    pub port: u16,
+    pub tls_port: u16,
+    pub unixsocket: Option<PathBuf>,
+    /// An address that only a password can protect.
+    exposed_address: Option<IpAddr>,
+    /// In seconds. 0 is never.
+    pub timeout: AtomicU32,
+    pub max_pipeline_len: AtomicUsize,
     /// 0 is no limit.
     pub maxmemory: AtomicUsize,
     pub maxclients: AtomicUsize,
@@ -35,7 +45,13 @@ impl Settings {
             tracing::warn!("the limit on open files (ulimit -n) lowers maxclients to {maxclients}");
         }
         let settings = Self {
-            address: SocketAddr::new(options.bind, options.port),
+            bind: options.bind.clone(),
+            port: 0,
+            tls_port: 0,
+            unixsocket: options.unixsocket.clone(),
+            exposed_address: options.exposed_address(),
+            timeout: options.timeout.into(),
+            max_pipeline_len: options.max_pipeline_size.into(),
             maxmemory: options.maxmemory.into(),
             maxclients: maxclients.into(),
             max_reply_len: DEFAULT_MAX_REPLY_LEN.into(),
@@ -54,14 +70,13 @@ impl Settings {
 
     /// Tells whether `text` may become the password. Empty text means none.
     pub fn check_password(&self, text: &[u8]) -> Result<Option<Password>, String> {
-        let ip = self.address.ip();
         if !text.is_empty() {
             let too_long = || format!("a password has at most {MAX_PASSWORD_LEN} bytes");
             Password::new(text).map(Some).ok_or_else(too_long)
-        } else if ip.to_canonical().is_loopback() {
-            Ok(None)
-        } else {
+        } else if let Some(ip) = self.exposed_address {
             Err(format!("refusing to listen on {ip}, beyond loopback, without a password"))
+        } else {
+            Ok(None)
         }
     }
 

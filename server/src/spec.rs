@@ -44,6 +44,8 @@ impl Flags {
     pub const MEMBER_LAST: Self = Self(1 << 10);
     /// Runs a script, whose own commands read and write.
     pub const SCRIPT: Self = Self(1 << 11);
+    /// Reads or resets statistics, so the commands before it must have been counted.
+    pub const STATISTICS: Self = Self(1 << 12);
 
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)

@@ -9,6 +9,9 @@
 //! appear between its check and its write.
 
 use std::cell::{Cell, OnceCell};
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::MutexGuard;
 
 use crate::claims::{Claim, ClaimedKeys, claim_on};
 use crate::failure::{Failure, Outcome};
@@ -41,11 +44,12 @@ pub(crate) struct Work<'a> {
     lane: Lane<'a>,
     cost: Cell<usize>,
     claim: OnceCell<Claim>,
+    growing: OnceCell<MutexGuard<'static, ()>>,
 }
 
 impl<'a> Work<'a> {
     pub fn new(server: &'static Server, lane: Lane<'a>) -> Self {
-        Self { server, lane, cost: Cell::new(0), claim: OnceCell::new() }
+        Self { server, lane, cost: Cell::new(0), claim: OnceCell::new(), growing: OnceCell::new() }
     }
 
     pub fn cost(&self) -> usize {
@@ -61,6 +65,32 @@ impl<'a> Work<'a> {
     /// Goes on only as heavy work.
     pub fn heavy(&self) -> Outcome {
         if let Lane::HeavyWorker = self.lane { Ok(()) } else { Err(Failure::Heavy) }
+    }
+
+    /// Under a `maxmemory`, heavy work that may grow the data takes turns. Otherwise any number could
+    /// pass the check before the first had allocated. No key may be reserved yet, as the holder of the
+    /// turn may be waiting for it.
+    #[inline]
+    pub fn await_turn_to_grow(&self) {
+        if self.lacks_turn_to_grow() {
+            _ = self.growing.set(self.server.growing.lock());
+        }
+    }
+
+    /// For a script, which has reserved its keys by the time that it turns out to need the turn. If
+    /// that is taken, the script must run again.
+    pub fn try_turn_to_grow(&self) -> Outcome {
+        if self.lacks_turn_to_grow() {
+            _ = self.growing.set(self.server.growing.try_lock().ok_or(Failure::Heavy)?);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn lacks_turn_to_grow(&self) -> bool {
+        matches!(self.lane, Lane::HeavyWorker)
+            && self.server.settings.maxmemory.load(Relaxed) != 0
+            && self.growing.get().is_none()
     }
 
     /// Covers a command that does a little for each argument.

@@ -1,6 +1,5 @@
 //! The subcommands of CLIENT.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::parse;
@@ -119,11 +118,10 @@ pub fn list(call: &mut Call<'_>) -> Outcome {
 
 pub fn kill(call: &mut Call<'_>) -> Outcome {
     call.work.heavy()?;
-    let is_at = |address: SocketAddr, arg: &[u8]| address.to_string().as_bytes() == arg;
     let mut victims = call.server.peers.all();
     let mut filters = call.args.tail(2);
     if filters.len() == 1 {
-        let victim = victims.iter().find(|peer| is_at(peer.address, &filters[0]));
+        let victim = victims.iter().find(|peer| peer.address.as_bytes() == &filters[0]);
         end(call, victim.ok_or("ERR No such client")?);
         call.out.ok();
         return Ok(());
@@ -140,8 +138,8 @@ pub fn kill(call: &mut Call<'_>) -> Outcome {
                 let age = parse::count(value, 1, "ERR maxage should be greater than 0")?;
                 victims.retain(|peer| peer.connected.elapsed().as_secs() >= age as u64);
             }
-            (b"addr", _) => victims.retain(|peer| is_at(peer.address, value)),
-            (b"laddr", _) => victims.retain(|peer| is_at(peer.local_address, value)),
+            (b"addr", _) => victims.retain(|peer| peer.address.as_bytes() == value),
+            (b"laddr", _) => victims.retain(|peer| peer.local_address.as_bytes() == value),
             (b"type", _) if is_normal_type(value)? => {}
             (b"type", _) => victims.clear(),
             (b"user", _) if value == b"default" => {}

@@ -1,14 +1,17 @@
 //! CONFIG. Every setting here is real: it describes the server, and a change takes effect.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
 
+use clap::ValueEnum;
 use zstore::{Mode, PackedLimits, Pattern, Store};
 
 use super::parse;
 use crate::call::Call;
 use crate::failure::{Failure, Outcome};
-use crate::limits::{Limits, SCRIPT_MEMORY_LIMITS};
+use crate::limits::{Limits, MAX_SLOWLOG_LEN, PIPELINE_LENS, SCRIPT_MEMORY_LIMITS};
+use crate::log::{self, Level};
 use crate::options;
 use crate::persistence::{DUMP_NAME, SaveRules};
 use crate::resp::number;
@@ -22,12 +25,19 @@ enum Setting {
     MaxMemory,
     MaxClients,
     MaxReplySize,
+    MaxPipelineSize,
+    Timeout,
+    SlowThreshold,
+    SlowLogLen,
+    LogLevel,
     Save,
     RequirePass,
     ScriptTime,
     ScriptMemory,
     Bind,
     Port,
+    TlsPort,
+    UnixSocket,
     Dir,
     MaxBulkLen,
     Constant(&'static str),
@@ -41,12 +51,19 @@ const SETTINGS: &[(&str, Setting)] = &[
     ("maxmemory", Setting::MaxMemory),
     ("maxclients", Setting::MaxClients),
     ("max-reply-size", Setting::MaxReplySize),
+    ("max-pipeline-size", Setting::MaxPipelineSize),
+    ("timeout", Setting::Timeout),
+    ("slowlog-log-slower-than", Setting::SlowThreshold),
+    ("slowlog-max-len", Setting::SlowLogLen),
+    ("loglevel", Setting::LogLevel),
     ("save", Setting::Save),
     ("requirepass", Setting::RequirePass),
     ("script-time-limit", Setting::ScriptTime),
     ("script-memory-limit", Setting::ScriptMemory),
     ("bind", Setting::Bind),
     ("port", Setting::Port),
+    ("tls-port", Setting::TlsPort),
+    ("unixsocket", Setting::UnixSocket),
     ("dir", Setting::Dir),
     ("proto-max-bulk-len", Setting::MaxBulkLen),
     ("dbfilename", Setting::Constant(DUMP_NAME)),
@@ -54,7 +71,6 @@ const SETTINGS: &[(&str, Setting)] = &[
     ("cluster-enabled", Setting::Constant("no")),
     ("databases", Setting::Constant("1")),
     ("maxmemory-policy", Setting::Constant("noeviction")),
-    ("timeout", Setting::Constant("0")),
 ];
 
 /// A checked change, which cannot fail to apply.
@@ -64,6 +80,11 @@ enum Change {
     MaxMemory(usize),
     MaxClients(usize),
     MaxReplySize(usize),
+    MaxPipelineSize(usize),
+    Timeout(u32),
+    SlowThreshold(i64),
+    SlowLogLen(usize),
+    LogLevel(Level),
     Save(SaveRules),
     RequirePass(Option<Password>),
     ScriptTime(u32),
@@ -81,12 +102,19 @@ impl Setting {
             Self::MaxMemory => settings.maxmemory.load(Relaxed).to_string(),
             Self::MaxClients => settings.maxclients.load(Relaxed).to_string(),
             Self::MaxReplySize => settings.max_reply_len.load(Relaxed).to_string(),
+            Self::MaxPipelineSize => settings.max_pipeline_len.load(Relaxed).to_string(),
+            Self::Timeout => settings.timeout.load(Relaxed).to_string(),
+            Self::SlowThreshold => server.slowlog.threshold.load(Relaxed).to_string(),
+            Self::SlowLogLen => server.slowlog.max_len().to_string(),
+            Self::LogLevel => log::level_name(),
             Self::Save => server.saver.rules().to_string(),
             Self::ScriptTime => settings.script_time_limit.load(Relaxed).to_string(),
             Self::ScriptMemory => settings.script_memory_limit.load(Relaxed).to_string(),
             Self::RequirePass => return (!settings.has_password()).then(String::new),
-            Self::Bind => settings.address.ip().to_string(),
-            Self::Port => settings.address.port().to_string(),
+            Self::Bind => settings.bind.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
+            Self::Port => settings.port.to_string(),
+            Self::TlsPort => settings.tls_port.to_string(),
+            Self::UnixSocket => settings.unixsocket.clone().unwrap_or_default().display().to_string(),
             Self::Dir => server.saver.folder.path.display().to_string(),
             Self::MaxBulkLen => Limits::TRUSTED.bulk_len.to_string(),
             Self::Constant(value) => value.to_owned(),
@@ -110,9 +138,16 @@ impl Setting {
                 }
                 Change::MaxClients(wanted)
             }
+            Self::MaxPipelineSize => Change::MaxPipelineSize(within(size()?, PIPELINE_LENS)?),
+            Self::Timeout => Change::Timeout(within(integer()?, 0..=i32::MAX as u32)?),
+            Self::SlowThreshold => Change::SlowThreshold(within(integer()?, -1..=i64::MAX)?),
+            Self::SlowLogLen => Change::SlowLogLen(within(integer()?, 0..=MAX_SLOWLOG_LEN)?),
+            Self::LogLevel => Change::LogLevel(
+                Level::from_str(&text, true).map_err(|_| "argument must be nothing, error, warn, info or debug")?,
+            ),
             Self::Save => Change::Save(text.parse().map_err(|_| "Invalid save parameters")?),
             Self::RequirePass => Change::RequirePass(server.settings.check_password(value)?),
-            Self::ScriptTime => Change::ScriptTime(within(integer()?, 1..=u32::MAX as usize)? as u32),
+            Self::ScriptTime => Change::ScriptTime(within(integer()?, 1..=u32::MAX)?),
             Self::ScriptMemory => Change::ScriptMemory(within(size()?, SCRIPT_MEMORY_LIMITS)?),
             _ if self.value(server, packed).is_some_and(|current| current == text) => Change::None,
             _ => return Err("can't set immutable config".into()),
@@ -120,7 +155,7 @@ impl Setting {
     }
 }
 
-fn within(value: impl TryInto<usize>, range: RangeInclusive<usize>) -> Result<usize, String> {
+fn within<T: Display + PartialOrd>(value: impl TryInto<T>, range: RangeInclusive<T>) -> Result<T, String> {
     let value = value.try_into().ok().filter(|value| range.contains(value));
     value.ok_or_else(|| format!("argument must be between {} and {} inclusive", range.start(), range.end()))
 }
@@ -174,6 +209,11 @@ pub fn set<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
             Change::MaxMemory(bytes) => server.settings.maxmemory.store(bytes, Relaxed),
             Change::MaxClients(clients) => server.settings.maxclients.store(clients, Relaxed),
             Change::MaxReplySize(bytes) => server.settings.max_reply_len.store(bytes, Relaxed),
+            Change::MaxPipelineSize(bytes) => server.settings.max_pipeline_len.store(bytes, Relaxed),
+            Change::Timeout(seconds) => server.settings.timeout.store(seconds, Relaxed),
+            Change::SlowThreshold(microseconds) => server.slowlog.threshold.store(microseconds, Relaxed),
+            Change::SlowLogLen(len) => server.slowlog.set_max_len(len),
+            Change::LogLevel(level) => log::set_level(level),
             Change::Save(rules) => server.saver.set_rules(rules),
             Change::RequirePass(password) => server.settings.set_password(password),
             Change::ScriptTime(millis) => server.settings.script_time_limit.store(millis, Relaxed),
@@ -187,10 +227,7 @@ pub fn set<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
 }
 
 pub fn resetstat(call: &mut Call<'_>) -> Outcome {
-    let stats = &call.server.stats;
-    for counter in [&stats.commands, &stats.connections, &stats.rejected_connections] {
-        counter.store(0, Relaxed);
-    }
+    call.server.stats.reset();
     call.out.ok();
     Ok(())
 }

@@ -86,10 +86,12 @@ pub fn get<M: Mode>(call: &mut Call<'_>, store: &Store<M>, unit: Unit, from: Ori
         }
     }
     let key = &call.args[1];
-    call.out.integer(match from {
+    let code = match from {
         Origin::Now => code(store.ttl(key), unit, millis),
         Origin::Epoch => code(store.expire_time(key), unit, unix_millis),
-    });
+    };
+    call.found_keys = code != -2;
+    call.out.integer(code);
     Ok(())
 }
 

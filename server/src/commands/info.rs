@@ -4,6 +4,8 @@ use std::fmt::{Display, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeVal;
 use zstore::{Mode, Store};
 
 use super::expiry::unix_millis;
@@ -12,6 +14,7 @@ use crate::failure::Outcome;
 use crate::memory;
 use crate::resp::Args;
 use crate::server::Server;
+use crate::stats::{CommandCounts, Counts, Totals};
 
 /// The Redis whose behaviour the server follows. Clients choose their commands by it.
 pub const REDIS_VERSION: &str = "8.8.0";
@@ -22,22 +25,27 @@ struct Report<'a> {
 }
 
 impl Report<'_> {
+    fn names_any(&self, names: &[&str]) -> bool {
+        self.wanted.iter().any(|arg| names.iter().any(|name| arg.eq_ignore_ascii_case(name.as_bytes())))
+    }
+
     fn section(&mut self, title: &str, fields: &[(&str, &dyn Display)]) {
-        let names = [title, "all", "default", "everything"];
-        let is_named = |arg: &[u8]| names.iter().any(|name| arg.eq_ignore_ascii_case(name.as_bytes()));
-        if self.wanted.is_empty() || self.wanted.iter().any(is_named) {
+        self.list(title, fields.iter().copied());
+    }
+
+    fn list(&mut self, title: &str, fields: impl Iterator<Item = (impl Display, impl Display)>) {
+        let by_default = title != "Commandstats" && (self.wanted.is_empty() || self.names_any(&["default"]));
+        if by_default || self.names_any(&[title, "all", "everything"]) {
             let gap = if self.text.is_empty() { "" } else { "\r\n" };
             _ = write!(self.text, "{gap}# {title}\r\n");
-            for (name, value) in fields {
-                _ = write!(self.text, "{name}:{value}\r\n");
-            }
+            fields.for_each(|(name, value)| _ = write!(self.text, "{name}:{value}\r\n"));
         }
     }
 }
 
 pub fn info<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
-    call.work.spend(100)?;
-    let Server { settings, stats, .. } = call.server;
+    call.work.spend(500)?;
+    let (settings, totals) = (&call.server.settings, call.server.stats.sum());
     let mut report = Report { wanted: call.args.tail(1), text: String::new() };
     let uptime = call.server.started.elapsed().as_secs();
     report.section(
@@ -50,7 +58,7 @@ pub fn info<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
             ("os", &std::env::consts::OS),
             ("arch_bits", &usize::BITS),
             ("process_id", &std::process::id()),
-            ("tcp_port", &settings.address.port()),
+            ("tcp_port", &settings.port),
             ("uptime_in_seconds", &uptime),
             ("uptime_in_days", &(uptime / 86_400)),
         ],
@@ -63,34 +71,78 @@ pub fn info<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
             ("blocked_clients", &call.server.waiters.len()),
         ],
     );
-    let (used, most) = (memory::used(), settings.maxmemory.load(Relaxed));
-    report.section(
-        "Memory",
-        &[
-            ("used_memory", &used),
-            ("used_memory_human", &human_size(used)),
-            ("maxmemory", &most),
-            ("maxmemory_human", &human_size(most)),
-            ("maxmemory_policy", &"noeviction"),
-        ],
-    );
+    memory(&mut report, call.server);
     persistence(&mut report, call.server);
-    report.section(
-        "Stats",
-        &[
-            ("total_connections_received", &stats.connections.load(Relaxed)),
-            ("total_commands_processed", &stats.commands.load(Relaxed)),
-            ("rejected_connections", &stats.rejected_connections.load(Relaxed)),
-            ("evicted_keys", &0),
-        ],
-    );
+    activity(&mut report, &totals);
     report.section("Replication", &[("role", &"master"), ("connected_slaves", &0)]);
+    processor(&mut report);
+    commands(&mut report, totals.counts);
     report.section("Cluster", &[("cluster_enabled", &0)]);
     let keys = store.dbsize();
     let database = format!("keys={keys},expires={},avg_ttl=0", store.expiring_keys());
     report.section("Keyspace", &[("db0", &database as &dyn Display)][..usize::from(keys > 0)]);
     call.out.text(&report.text);
     Ok(())
+}
+
+fn memory(report: &mut Report<'_>, server: &Server) {
+    let (used, most) = (memory::used(), server.settings.maxmemory.load(Relaxed));
+    let peak = server.stats.peak_memory(used);
+    let resident = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
+    report.section(
+        "Memory",
+        &[
+            ("used_memory", &used),
+            ("used_memory_human", &human_size(used)),
+            ("used_memory_rss", &resident),
+            ("used_memory_rss_human", &human_size(resident)),
+            ("used_memory_peak", &peak),
+            ("used_memory_peak_human", &human_size(peak)),
+            ("maxmemory", &most),
+            ("maxmemory_human", &human_size(most)),
+            ("maxmemory_policy", &"noeviction"),
+            ("mem_fragmentation_ratio", &format_args!("{:.2}", resident as f64 / used.max(1) as f64)),
+        ],
+    );
+}
+
+fn activity(report: &mut Report<'_>, totals: &Totals) {
+    let counts = &totals.counts;
+    report.section(
+        "Stats",
+        &[
+            ("total_connections_received", &totals.connections),
+            ("total_commands_processed", &counts.commands.iter().map(|command| command.calls).sum::<u64>()),
+            ("total_net_input_bytes", &totals.input_bytes),
+            ("total_net_output_bytes", &totals.output_bytes),
+            ("rejected_connections", &totals.rejected_connections),
+            ("evicted_keys", &0),
+            ("keyspace_hits", &counts.hits),
+            ("keyspace_misses", &counts.misses),
+            ("total_error_replies", &counts.errors),
+        ],
+    );
+}
+
+fn processor(report: &mut Report<'_>) {
+    if let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) {
+        let seconds = |time: TimeVal| format!("{}.{:06}", time.tv_sec(), time.tv_usec());
+        let (system, user) = (seconds(usage.system_time()), seconds(usage.user_time()));
+        report.section("CPU", &[("used_cpu_sys", &system), ("used_cpu_user", &user)]);
+    }
+}
+
+fn commands(report: &mut Report<'_>, mut counts: Counts) {
+    counts.commands.sort_by_key(|command| command.name);
+    let line = |&CommandCounts { name, calls, failed, rejected, nanoseconds }| {
+        let (total, each) = (nanoseconds / 1000, nanoseconds as f64 / 1000.0 / calls.max(1) as f64);
+        let times = format!("usec={total},usec_per_call={each:.2}");
+        (format!("cmdstat_{name}"), format!("calls={calls},{times},rejected_calls={rejected},failed_calls={failed}"))
+    };
+    report.list("Commandstats", counts.commands.iter().map(line));
+    counts.errors_by_code.sort();
+    let line = |(code, count): &(_, u64)| (format!("errorstat_{code}"), format!("count={count}"));
+    report.list("Errorstats", counts.errors_by_code.iter().map(line));
 }
 
 fn persistence(report: &mut Report<'_>, server: &Server) {

@@ -12,12 +12,16 @@ pub fn del<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
 }
 
 pub fn exists<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
-    call.out.count(store.exists_multiple(call.args.tail(1).iter()));
+    let keys = call.args.tail(1);
+    let found = store.exists_multiple(keys.iter());
+    call.found_keys = found == keys.len();
+    call.out.count(found);
     Ok(())
 }
 
 pub fn type_of<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
-    call.out.status(if store.exists(&call.args[1]) { "zset" } else { "none" });
+    call.found_keys = store.exists(&call.args[1]);
+    call.out.status(if call.found_keys { "zset" } else { "none" });
     Ok(())
 }
 

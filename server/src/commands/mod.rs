@@ -16,6 +16,7 @@ mod ranges;
 mod saves;
 mod scans;
 mod scripts;
+mod slowlog;
 mod table;
 mod transactions;
 mod unknown;

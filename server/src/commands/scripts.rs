@@ -169,6 +169,10 @@ impl ScriptHost<'_, '_, '_> {
         let command = self.admit(args)?;
         let call = &mut self.call.nested(args);
         if command.has(Flags::GROWS) && !self.request.script.declared.is_some_and(|declared| declared.allow_oom) {
+            // The others add little at a time, and each is checked.
+            if !command.has(Flags::FAST) {
+                call.work.try_turn_to_grow()?;
+            }
             // An error after a write would leave the script half done. Redis lets it grow without limit instead.
             call.check_memory().map_err(|full| if self.has_written { full.rolled_back() } else { full })?;
         }

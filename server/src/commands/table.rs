@@ -12,7 +12,7 @@ use super::scripts::Access::{ReadOnly, ReadWrite};
 use super::scripts::Given::{Digest, Text};
 use super::{
     algebra, clients, config, connection, expiry, info, introspection, keys, members, pops, ranges, saves, scans,
-    scripts, transactions,
+    scripts, slowlog, transactions,
 };
 use crate::call::{Action, Command};
 use crate::failure::Failure;
@@ -86,6 +86,7 @@ const ADD: Flags = GROW.and(FAST).and(Flags::MEMBER_LAST);
 const GREET: Flags = FAST.and(Flags::NO_AUTH);
 const LEAVE: Flags = GREET.and(Flags::UNQUEUED);
 const CONTROL: Flags = FAST.and(Flags::UNQUEUED);
+const REPORT: Flags = Flags::STATISTICS;
 const STALL: Flags = ADMIN.and(Flags::NO_MULTI);
 
 const NO_KEY: Keys = Keys::None;
@@ -204,6 +205,8 @@ const KEYSPACE: &[Command] = &[
     row("dump", 2, READ, ONE_KEY, data!(saves::dump), "Serializes a set in Redis's format.").takes("key"),
     row("restore", -4, GROW, ONE_KEY, data!(saves::restore), "Creates a set from the output of DUMP.")
         .takes("key ttl payload [REPLACE] [ABSTTL]"),
+    row("restore-asking", -4, GROW, ONE_KEY, data!(saves::restore), "Is RESTORE, as a cluster node's MIGRATE sends it.")
+        .takes("key ttl payload [REPLACE] [ABSTTL]"),
     parent("object", -2, &[
         row("object|encoding", 3, READ, SUB_KEY, data!(keys::encoding), "Gives Redis's name for a set's form.")
             .takes("key"),
@@ -286,7 +289,7 @@ const CONNECTION: &[Command] = &[
 
 #[rustfmt::skip]
 const SERVER: &[Command] = &[
-    row("info", -1, NONE, NO_KEY, data!(info::info), "Reports on the server.").takes("[section ...]"),
+    row("info", -1, REPORT, NO_KEY, data!(info::info), "Reports on the server.").takes("[section ...]"),
     row("time", 1, FAST, NO_KEY, plain!(info::time), "Gives the server's time."),
     row("role", 1, FAST, NO_KEY, plain!(info::role), "Says that this is a master without replicas."),
     row("save", 1, STALL, NO_KEY, plain!(saves::save), "Saves, and replies when that is done."),
@@ -299,12 +302,19 @@ const SERVER: &[Command] = &[
             .takes("key"),
         help("memory|help"),
     ], "Reports on memory."),
+    parent("slowlog", -2, &[
+        row("slowlog|get", -2, ADMIN.and(REPORT), NO_KEY, plain!(slowlog::get), "Gives the latest slow commands.")
+            .takes("[count]"),
+        row("slowlog|len", 2, ADMIN.and(REPORT), NO_KEY, plain!(slowlog::len), "Counts the entries."),
+        row("slowlog|reset", 2, ADMIN.and(REPORT), NO_KEY, plain!(slowlog::reset), "Removes all entries."),
+        help("slowlog|help"),
+    ], "Reports commands that took long."),
     parent("config", -2, &[
         row("config|get", -3, ADMIN, NO_KEY, data!(config::get), "Gives the settings that match any pattern.")
             .takes("pattern [pattern ...]"),
         row("config|set", -4, ADMIN, NO_KEY, data!(config::set), "Changes settings: all of them, or none.")
             .takes("name value [name value ...]"),
-        row("config|resetstat", 2, ADMIN, NO_KEY, plain!(config::resetstat), "Zeroes the counters of INFO."),
+        row("config|resetstat", 2, ADMIN.and(REPORT), NO_KEY, plain!(config::resetstat), "Zeroes INFO's counters."),
         row("config|rewrite", 2, ADMIN, NO_KEY, plain!(config::rewrite), "Fails: there is no file of settings."),
         help("config|help"),
     ], "Reads and changes settings."),

@@ -106,6 +106,9 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
         // What happens outside the store cannot be rolled back, so there must be no second attempt.
         call.work.heavy()?;
     }
+    if any(|command| command.has(Flags::GROWS.and(Flags::SCRIPT))) {
+        call.work.await_turn_to_grow();
+    }
     if any(|command| command.has(Flags::GROWS)) {
         call.check_memory().map_err(aborted)?;
     }

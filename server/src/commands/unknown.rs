@@ -4,7 +4,7 @@ use crate::call::Call;
 use crate::client::Ending;
 use crate::failure::{Failure, MAX_ECHO_LEN, Outcome, echo};
 
-/// Redis commands that are left out on purpose, by the reason why.
+/// Redis commands that are left out on purpose, by the reason why. A subcommand is written `client|pause`.
 const LEFT_OUT: &[(&str, &str)] = &[
     (
         "zstore stores sorted sets only",
@@ -15,13 +15,42 @@ const LEFT_OUT: &[(&str, &str)] = &[
          pfcount pfmerge psetex rpop rpoplpush rpush rpushx sadd scard sdiff sdiffstore set setbit setex setnx \
          setrange sinter sintercard sinterstore sismember smembers smismember smove spop srandmember srem sscan \
          strlen sunion sunionstore xack xadd xautoclaim xclaim xdel xgroup xinfo xlen xpending xrange xread \
-         xreadgroup xrevrange xtrim",
+         xreadgroup xrevrange xtrim \
+         arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop \
+         arring arscan arseek arset delex digest hexpireat hexpiretime hpersist hpexpire hpexpireat hpexpiretime hpttl \
+         increx msetex pfdebug pfselftest substr vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember \
+         vrange vrem vsetattr vsim xackdel xcfgset xdelex xidmprecord xnack xsetid",
     ),
     ("zstore runs Lua through EVAL, and has no functions", "fcall fcall_ro function"),
+    ("zstore has no debugger for scripts", "script|debug"),
     ("zstore has only database 0", "move swapdb"),
-    ("zstore has no geospatial commands", "geoadd geodist geohash geopos georadius geosearch geosearchstore"),
-    ("zstore has no Pub/Sub", "psubscribe publish pubsub punsubscribe spublish ssubscribe subscribe unsubscribe"),
-    ("zstore has no replication or clustering", "cluster failover migrate psync replicaof slaveof sync wait"),
+    (
+        "zstore has no geospatial commands",
+        "geoadd geodist geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro geosearch \
+         geosearchstore",
+    ),
+    (
+        "zstore has no Pub/Sub",
+        "psubscribe publish pubsub punsubscribe spublish ssubscribe subscribe sunsubscribe unsubscribe",
+    ),
+    (
+        "zstore has no replication or clustering",
+        "asking client|pause client|unpause cluster failover migrate psync readonly readwrite replconf replicaof \
+         slaveof sync trimslots wait",
+    ),
+    ("zstore has no append-only file", "bgrewriteaof waitaof"),
+    ("zstore has one user, whose password is requirepass", "acl"),
+    ("zstore reports times in SLOWLOG and INFO COMMANDSTATS", "latency"),
+    ("commands run in parallel, in no one order; SLOWLOG with slowlog-log-slower-than 0 shows the latest", "monitor"),
+    (
+        "zstore does not record who uses a key, or when",
+        "client|caching client|getredir client|tracking client|trackinginfo hotkeys object|freq object|idletime",
+    ),
+    ("zstore reports on memory in INFO MEMORY", "memory|doctor memory|malloc-stats memory|stats"),
+    ("zstore returns free memory to the system by itself", "memory|purge"),
+    ("zstore gives keys by COMMAND GETKEYS, and flags by COMMAND INFO", "command|getkeysandflags"),
+    ("zstore orders members by score only; see ZRANGE", "sort sort_ro"),
+    ("it belongs to the internals of Redis", "debug lolwut module"),
 ];
 
 pub(super) fn reason_for_leaving_out(name: &[u8]) -> Option<&'static str> {
@@ -43,8 +72,10 @@ pub(crate) fn unknown(call: &mut Call<'_>) -> Outcome {
         return Ok(());
     }
     let name = &call.args[0];
-    let reason = reason_for_leaving_out(name);
-    Err(match (call.table.find_by_name(name).and(call.args.get(1)), reason) {
+    let subcommand = call.table.find_by_name(name).and(call.args.get(1));
+    let full_name = subcommand.map(|own| [name, b"|", echo(own, MAX_ECHO_LEN)].concat());
+    let reason = full_name.and_then(|name| reason_for_leaving_out(&name)).or_else(|| reason_for_leaving_out(name));
+    Err(match (subcommand, reason) {
         (Some(subcommand), Some(reason)) => {
             Failure::echoing("ERR unknown subcommand '", subcommand, &format!("': {reason}"))
         }

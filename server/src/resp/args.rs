@@ -109,6 +109,11 @@ impl Requests {
         self.bytes.len() + size_of_val(&*self.spans)
     }
 
+    /// The bytes that the list has room for.
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()
+    }
+
     #[inline]
     pub fn get(&self, index: usize) -> Args<'_> {
         let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);

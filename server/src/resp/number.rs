@@ -42,10 +42,10 @@ pub fn parse_score(text: &[u8]) -> Option<f64> {
     (!out_of_range).then_some(value)
 }
 
-/// One end of a score range. Here Redis lets leading spaces and rounding pass, and reads nothing
-/// at all as zero.
+/// One end of a score range. Here Redis lets leading spaces and rounding pass. It also reads
+/// nothing at all as zero, which lets an unset variable remove members; that is refused here.
 pub fn parse_score_bound(text: &[u8]) -> Option<f64> {
-    if text.is_empty() { Some(0.0) } else { parse_float(trim_start(text)) }
+    parse_float(trim_start(text))
 }
 
 /// What C's `strtod` reads, except NaN and leading spaces.

@@ -3,8 +3,6 @@
 //! The reader keeps its place between reads, so a request costs the same however it is cut up. It
 //! allocates only for bytes that have arrived, never for a length that a header announces.
 
-use std::mem;
-
 use super::args::{Requests, Span};
 use super::error::ProtocolError;
 use super::{inline, number};
@@ -72,10 +70,9 @@ impl RequestReader {
         }
     }
 
-    /// Gives up the buffers if they are large and hold nothing.
-    pub fn take_oversized(&mut self) -> Option<Requests> {
-        let bytes = &self.batch.bytes;
-        (bytes.is_empty() && bytes.capacity() > KEPT_BUFFER_LEN).then(|| mem::take(&mut self.batch))
+    /// The buffer, if it holds nothing. It may be exchanged for another empty one.
+    pub fn empty_buffer(&mut self) -> Option<&mut Requests> {
+        self.batch.bytes.is_empty().then_some(&mut self.batch)
     }
 
     fn forget_batch(&mut self) {

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::number::ScoreBuffer;
-use crate::limits::{KEPT_BUFFER_LEN, Limits};
+use crate::limits::Limits;
 
 /// The version of the protocol that a client has chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,10 +35,9 @@ impl Reply {
         }
     }
 
-    /// Gives up the buffer if it is large and holds nothing.
-    pub fn take_oversized(&mut self) -> Option<Vec<u8>> {
-        let oversized = self.bytes.is_empty() && self.bytes.capacity() > KEPT_BUFFER_LEN;
-        oversized.then(|| mem::take(&mut self.bytes))
+    /// The buffer, if it holds nothing. It may be exchanged for another empty one.
+    pub fn empty_buffer(&mut self) -> Option<&mut Vec<u8>> {
+        self.bytes.is_empty().then_some(&mut self.bytes)
     }
 
     /// A place that [`rewind`](Self::rewind) can go back to, until something is sent.

@@ -85,8 +85,21 @@ fn what_is_left_out_is_named_plainly() {
         "SET a b => -ERR unknown command 'SET': zstore stores sorted sets only
         FCALL x 0 => -ERR unknown command 'FCALL': zstore runs Lua through EVAL, and has no functions
         SELECT 0; SELECT 1 => +OK; -ERR DB index is out of range: zstore has only database 0
+        ACL WHOAMI => -ERR unknown command 'ACL': zstore has one user, whose password is requirepass
+        CLIENT pause 1 => -ERR unknown subcommand 'pause': zstore has no replication or clustering
         CLIENT MAINT_NOTIFICATIONS on => -ERR unknown subcommand 'MAINT_NOTIFICATIONS'. Try CLIENT HELP.",
     );
+}
+
+#[test]
+fn an_empty_score_bound_is_refused_and_removes_nothing() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    client.expect("ZADD z 1 a => :1");
+    for (min, max) in [(&b""[..], &b"+inf"[..]), (b"(", b"+inf"), (b"-inf", b"")] {
+        assert_eq!(client.ask_bytes(&[b"ZREMRANGEBYSCORE", b"z", min, max]), "-ERR min or max is not a float");
+    }
+    client.expect("ZCARD z => :1");
 }
 
 #[test]

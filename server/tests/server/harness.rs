@@ -13,7 +13,7 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::parser_laws::encode;
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
@@ -26,7 +26,9 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 
 pub fn program() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_zstore-server"));
-    command.env_remove("ZSTORE_REQUIREPASS");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ZSTORE_")) {
+        command.env_remove(name);
+    }
     command
 }
 
@@ -59,18 +61,51 @@ impl Server {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    pub fn connect(&self) -> Client {
-        let address = || {
+    /// Waits until the server is ready, and returns where it listens.
+    pub fn addresses(&self) -> Vec<String> {
+        let addresses = || {
             let log = self.log();
-            let (line, _) = log.split_once("ready to accept connections on ")?.1.split_once('\n')?;
-            line.split(' ').next().map(str::to_owned)
+            let (list, _) = log.split_once("ready to accept connections on ")?.1.split_once(" threads=")?;
+            Some(list.split(" and ").map(str::to_owned).collect())
         };
-        wait_until("the server is ready", || address().is_some());
-        let stream = TcpStream::connect(address().unwrap()).unwrap();
+        wait_until("the server is ready", || addresses().is_some());
+        addresses().unwrap()
+    }
+
+    pub fn connect(&self) -> Client {
+        Self::connect_to(&self.addresses()[0])
+    }
+
+    pub fn connect_to(address: &str) -> Client {
+        let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
         Client(BufReader::new(stream))
+    }
+
+    /// A size that the system keeps, such as `VmRSS`, in bytes.
+    #[cfg(target_os = "linux")]
+    pub fn memory(&self, field: &str) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once(&format!("{field}:")).unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap()
+            << 10
+    }
+
+    /// Root is exempt from the limit on threads, so this leaves no room for another thread's stack instead.
+    #[cfg(target_os = "linux")]
+    pub fn start_unable_to_add_threads(dir: &Path) -> Self {
+        const STACK: usize = 1 << 30;
+        let server = Self::spawn(program().arg("--dir").arg(dir).env("RUST_MIN_STACK", STACK.to_string()));
+        server.addresses();
+        server.limit_address_space((server.memory("VmSize") + STACK / 2) as u64);
+        server
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn limit_address_space(&self, bytes: u64) {
+        let limits = Some((bytes, rlimit::INFINITY));
+        rlimit::prlimit(self.child.id() as i32, rlimit::Resource::AS, limits, None).unwrap();
     }
 
     pub fn signal(&self, name: &str) {
@@ -184,8 +219,12 @@ impl Client {
     }
 
     pub fn info(&mut self, field: &str) -> String {
-        let info = self.ask("INFO");
+        let info = self.ask("INFO all");
         info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap().to_owned()
+    }
+
+    pub fn number(&mut self, field: &str) -> usize {
+        self.info(field).parse().unwrap()
     }
 
     #[track_caller]

@@ -1,7 +1,9 @@
-use std::io::{ErrorKind, Write};
-use std::time::Duration;
+use std::io::{ErrorKind, Read, Write};
 
 use crate::harness::{Server, wait_until};
+use crate::parser_laws::encode;
+
+const MIB: usize = 1 << 20;
 
 #[test]
 fn past_maxmemory_only_growth_is_refused_and_only_until_there_is_room() {
@@ -26,24 +28,81 @@ fn clients_past_maxclients_are_turned_away() {
 }
 
 #[test]
-fn a_client_that_never_reads_is_stopped_before_memory_grows() {
-    let server = Server::start(&[]);
+fn a_client_that_never_reads_is_closed_at_its_limit_and_the_log_says_why() {
+    let server = Server::start(&["--max-pipeline-size", "16mb"]);
     let (mut observer, deaf) = (server.connect(), server.connect());
     observer.fill("z", 1000);
-    deaf.stream().set_write_timeout(Some(Duration::from_millis(500))).unwrap();
     let requests = "ZRANGE z 0 -1\r\n".repeat(70_000);
-    let stall = (0..200).find_map(|_| deaf.stream().write_all(requests.as_bytes()).err());
-    assert_eq!(stall.expect("the server took 200 MB of requests").kind(), ErrorKind::WouldBlock);
-    assert!(observer.info("used_memory").parse::<usize>().unwrap() < 128 << 20);
+    let end = (0..200).find_map(|_| deaf.stream().write_all(requests.as_bytes()).err());
+    let end = end.expect("the server took 200 MB of requests").kind();
+    assert!(matches!(end, ErrorKind::ConnectionReset | ErrorKind::BrokenPipe), "{end}");
+    assert!(server.log().contains("limit of 16777216 bytes (max-pipeline-size)"));
+    assert!(observer.number("used_memory_peak") < 128 * MIB);
 }
 
 #[test]
-fn a_pipeline_sent_whole_before_any_read_does_not_deadlock() {
+fn a_long_pipeline_sent_whole_before_any_read_completes() {
     let server = Server::start(&[]);
     let mut client = server.connect();
-    let word = "w".repeat(10_000);
-    client.send_bytes(format!("ECHO {word}\r\n").repeat(3000));
-    (0..3000).for_each(|_| assert_eq!(client.reply(), word));
+    client.expect("ZADD board 1 Ada 2 John => :2");
+    client.send_bytes(encode(&["ZREVRANGE", "board", "0", "9", "WITHSCORES"]).repeat(1_200_000));
+    let expected = encode(&["John", "2", "Ada", "1"]).repeat(1_200_000);
+    let mut replies = vec![0; expected.len()];
+    client.stream().read_exact(&mut replies).unwrap();
+    assert!(replies == expected);
+}
+
+#[test]
+fn heavy_commands_at_one_time_overshoot_maxmemory_by_one_at_most() {
+    let server = Server::start(&[]);
+    let mut observer = server.connect();
+    let empty = observer.number("used_memory");
+    observer.fill("big", 100_000);
+    let limit = empty + observer.ask("MEMORY USAGE big")[1..].parse::<usize>().unwrap() * 3 / 2;
+    wait_until("there is room", || observer.number("used_memory") + MIB < limit);
+    observer.expect(&format!("CONFIG SET maxmemory {limit} => +OK"));
+    let mut clients: Vec<_> = (0..20).map(|_| server.connect()).collect();
+    for (index, client) in clients.iter_mut().enumerate() {
+        let union = format!("ZUNIONSTORE u{index} 2 big big");
+        client.send(&match index % 3 {
+            0 => format!("PING; PING; {union}"),
+            1 => format!("MULTI; {union}; EXEC"),
+            _ => format!("PING; PING; EVAL return(redis.call(unpack(ARGV))) 2 u{index} big {union}"),
+        });
+    }
+    let replies: Vec<_> = clients.iter_mut().map(|client| [(); 3].map(|()| client.reply()).concat()).collect();
+    assert_eq!(replies.iter().filter(|reply| reply.contains(":100000")).count(), 1, "{replies:?}");
+    assert_eq!(replies.iter().filter(|reply| reply.contains("OOM")).count(), 19);
+}
+
+#[test]
+fn idle_clients_hold_no_buffers() {
+    let server = Server::start(&["--threads", "1"]);
+    let mut observer = server.connect();
+    let (word, before) = ("w".repeat(263 << 10), observer.number("used_memory"));
+    let mut clients: Vec<_> = (0..200).map(|_| server.connect()).collect();
+    clients.iter_mut().for_each(|client| assert!(client.ask_bytes(&[b"ECHO", word.as_bytes()]) == word));
+    wait_until("the buffers are freed", || observer.number("used_memory") < before + 2 * MIB);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_memory_of_expired_keys_goes_back_to_the_system_without_traffic() {
+    let server = Server::start(&["--threads", "1"]);
+    let mut client = server.connect();
+    let (before, member) = (client.number("used_memory_rss"), "m".repeat(60));
+    for round in 0..200 {
+        let add = |index| format!("ZADD k{round}:{index} 1 a{member} 2 b{member} 3 c{member}\n");
+        client.send_bytes((0..1000).map(add).collect::<String>());
+        (0..1000).for_each(|_| assert_eq!(client.reply(), ":3"));
+    }
+    let grown = client.number("used_memory_rss") - before;
+    assert!(grown > 30 * MIB);
+    for round in 0..200 {
+        client.send_bytes((0..1000).map(|index| format!("PEXPIRE k{round}:{index} 1000\n")).collect::<String>());
+        (0..1000).for_each(|_| assert_eq!(client.reply(), ":1"));
+    }
+    wait_until("the memory is returned", || server.memory("VmRSS") < before + grown / 3);
 }
 
 #[test]

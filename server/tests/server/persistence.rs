@@ -36,6 +36,26 @@ fn every_way_of_stopping_saves_and_exits_zero() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn nothing_is_lost_when_no_thread_can_be_started() {
+    let dir = TempDir::new().unwrap();
+    let mut server = Server::start_unable_to_add_threads(dir.path());
+    let mut client = server.connect();
+    // Longer than an unused worker lives.
+    thread::sleep(std::time::Duration::from_secs(11));
+    client.expect("FLUSHALL; ZADD z 1 a 2 b => +OK; :2");
+    server.signal("TERM");
+    let has_stayed = || server.log().contains("not shutting down");
+    wait_until("the server has saved, or cannot", || has_stayed() || server.log().contains("stopped"));
+    if has_stayed() {
+        server.limit_address_space(rlimit::INFINITY);
+        server.signal("TERM");
+    }
+    assert!(server.exit_status().success());
+    assert_holds_board(dir.path());
+}
+
+#[test]
 fn a_write_acknowledged_during_a_shutdown_is_saved() {
     let dir = TempDir::new().unwrap();
     let mut server = Server::start_in(dir.path(), &["--threads", "2"]);

@@ -6,6 +6,13 @@ use crate::harness::{Server, program};
 fn it_will_not_listen_beyond_loopback_without_a_password() {
     // An address reserved for documentation, which no host has: a broken guard still exposes nothing.
     Server::start(&["--bind", "192.0.2.1"]).assert_fails_with("without a password");
+    Server::start(&["--bind", "127.0.0.1 192.0.2.1"]).assert_fails_with("without a password");
+    for choice in ["no", "optional"] {
+        let flags = ["--bind", "192.0.2.1", "--tls-port", "0", "--tls-auth-clients", choice];
+        Server::start(&flags).assert_fails_with("without a password");
+    }
+    // Client certificates can stand in for a password, so this one gets further.
+    Server::start(&["--bind", "192.0.2.1", "--tls-port", "0"]).assert_fails_with("needs --tls-cert-file");
 }
 
 #[test]
