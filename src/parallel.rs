@@ -59,7 +59,8 @@ impl Workers {
     }
 
     /// Deals `len` items out to small groups of neighbouring positions, and returns what `finish` makes of
-    /// each group, in position order. A group's items are in the order produced. `produce` makes the items of some range of `0..len`.
+    /// each group, in position order. The groups, a power of two in number, cover equal spans. A group's items
+    /// are in the order produced. `produce` makes the items of some range of `0..len`.
     ///
     /// Positions are uniform, so this does most of a sort's work in one pass.
     pub fn group_by_position<T: Send, I: Iterator<Item = (Position, T)>, R: Send>(
@@ -76,7 +77,9 @@ impl Workers {
         let (bits, dealers) = (bits.min(MOST_GROUP_BITS), if self.in_pool { rayon::current_num_threads() } else { 1 });
         let deal = |dealer| {
             let share = (len / dealers) >> bits;
-            let mut hands: Vec<_> = (0..1 << bits).map(|_| Vec::with_capacity(share + share / 4)).collect();
+            // A hand's size strays from its share by about the square root, and by more if items repeat.
+            let room = share + 4 * share.isqrt() + share / 16;
+            let mut hands: Vec<_> = (0..1 << bits).map(|_| Vec::with_capacity(room)).collect();
             let items = produce(len * dealer / dealers..len * (dealer + 1) / dealers);
             items.for_each(|item| hands[item.0.bits(0, bits as u8)].push(item));
             hands.into_iter()

@@ -307,6 +307,37 @@ fn a_fault_that_only_a_building_thread_sees_fails_a_large_load() {
 }
 
 #[test]
+fn a_large_set_loads_from_any_order_but_not_with_a_repeated_member() {
+    let record = |numbers: &[u32]| {
+        let mut record = [&b"\x05\x01k\x80"[..], &(numbers.len() as u32).to_be_bytes()].concat();
+        for (index, number) in numbers.iter().enumerate() {
+            let score = if index % 3 == 0 { -0.0 } else { index as f64 };
+            record.extend([&b"\x14"[..], format!("{number:020}").as_bytes(), &score.to_le_bytes()].concat());
+        }
+        file(&[&record])
+    };
+    let options = LoadOptions::new().packed_limits(PackedLimits { members: 4096, member_len: 64 });
+    let load = |numbers: &[u32]| rdb::load_from(&record(numbers)[..], &options, |_| {});
+    for (len, encoding) in [(4000, Encoding::Packed), (5000, Encoding::Indexed), (70_000, Encoding::Indexed)] {
+        let mut numbers: Vec<_> = (0..len).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut numbers);
+        let store = load(&numbers).unwrap().store;
+        assert_eq!((store.zcard("k"), store.encoding("k")), (numbers.len(), Some(encoding)));
+        assert!(store.zrange("k", 0, -1).iter().is_sorted_by_key(|(member, score)| (score.to_bits(), member)));
+        for (index, number) in numbers.iter().enumerate() {
+            let score = if index % 3 == 0 { 0.0 } else { index as f64 };
+            assert_eq!(store.zscore("k", format!("{number:020}")).map(f64::to_bits), Some(score.to_bits()));
+        }
+
+        numbers.push(numbers[1]);
+        assert_eq!(
+            load(&numbers).unwrap_err().to_string(),
+            "damaged at offset 9: a sorted set holds the same member twice"
+        );
+    }
+}
+
+#[test]
 fn every_set_survives_dump_and_restore() {
     let (source, target) = (sample_store(), Store::new());
     target.zadd("small", "replaced", 1.0).unwrap();

@@ -7,7 +7,8 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread::{Builder, Scope, ScopedJoinHandle};
 
 use super::records::SetRecord;
-use super::{Error, Result, join_all, set, worker_count};
+use super::set::{self, Stored};
+use super::{Error, Result, join_all, worker_count};
 use crate::Store;
 use crate::keyspace::LoadedKey;
 use crate::sync::Mutex;
@@ -17,7 +18,8 @@ use crate::sync::Mutex;
 const BATCH_SPAN: u64 = 256 << 10;
 const QUEUED_BATCHES: usize = 2;
 
-/// A batch of finished sets, and where each starts in the file.
+/// Finished sets, and where each starts in the file. A thread has one pair of lists, because the
+/// allocator gives a few large ones back to the system, and keeps many small ones.
 type Built = (Vec<LoadedKey>, Vec<u64>);
 
 pub struct Builders<'scope, 'env> {
@@ -26,14 +28,14 @@ pub struct Builders<'scope, 'env> {
     batch: Vec<SetRecord>,
     /// Both stay empty for a file of less than one batch.
     queue: Option<SyncSender<Vec<SetRecord>>>,
-    threads: Vec<ScopedJoinHandle<'scope, Result<Vec<Built>>>>,
+    threads: Vec<ScopedJoinHandle<'scope, Result<Built>>>,
     /// What the calling thread has built, for want of others.
-    built: Vec<Built>,
+    built: Built,
 }
 
 impl<'scope, 'env> Builders<'scope, 'env> {
     pub fn new(scope: &'scope Scope<'scope, 'env>, store: &'env Store) -> Self {
-        Self { scope, store, batch: Vec::new(), queue: None, threads: Vec::new(), built: Vec::new() }
+        Self { scope, store, batch: Vec::new(), queue: None, threads: Vec::new(), built: Built::default() }
     }
 
     /// Queues a set that ends at offset `end`. Breaks once every thread has failed,
@@ -47,7 +49,7 @@ impl<'scope, 'env> Builders<'scope, 'env> {
         let queue = self.queue.take().unwrap_or_else(|| self.start_threads());
         let queue = self.queue.insert(queue);
         if self.threads.is_empty() {
-            self.built.push(build(self.store, batch)?);
+            self.built = build(self.store, batch, mem::take(&mut self.built))?;
         } else if queue.send(batch).is_err() {
             return Ok(ControlFlow::Break(()));
         }
@@ -55,15 +57,12 @@ impl<'scope, 'env> Builders<'scope, 'env> {
     }
 
     /// Waits until every set is built, and puts them all in the store.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         drop(self.queue);
-        let last = build(self.store, self.batch);
-        for batches in join_all(self.threads) {
-            self.built.extend(batches?);
-        }
-        // The batches stay apart, so that each is freed as soon as its sets have moved on.
-        let (loaded, offsets): (Vec<_>, Vec<_>) = self.built.into_iter().chain([last?]).unzip();
-        let filled = self.store.fill(loaded.into_iter().flatten(), offsets.iter().map(Vec::len).sum());
+        let last = build(self.store, self.batch, self.built);
+        let (loaded, offsets): (Vec<_>, Vec<_>) =
+            join_all(self.threads).into_iter().chain([last]).collect::<Result<_>>()?;
+        let filled = self.store.fill(loaded.into_iter().flat_map(drain_shrinking), offsets.iter().map(Vec::len).sum());
         filled.map_err(|index| Error::damaged(offsets.concat()[index], "the same key is stored twice"))
     }
 
@@ -73,23 +72,38 @@ impl<'scope, 'env> Builders<'scope, 'env> {
         let batches = Arc::new(Mutex::new(batches));
         for _ in 0..worker_count() {
             let (store, batches) = (self.store, Arc::clone(&batches));
-            let next_batch = move || batches.lock().recv().ok();
-            let build_all = move || std::iter::from_fn(next_batch).map(|batch| build(store, batch)).collect();
+            let records = std::iter::from_fn(move || batches.lock().recv().ok()).flatten();
+            let build_all = move || build(store, records, Built::default());
             self.threads.extend(Builder::new().name("zstore-load".into()).spawn_scoped(self.scope, build_all));
         }
         queue
     }
 }
 
-fn build(store: &Store, batch: Vec<SetRecord>) -> Result<Built> {
-    let mut loaded = Vec::with_capacity(batch.len());
-    let offsets = batch.iter().map(|record| record.offset).collect();
-    for SetRecord { offset, key, members, deadline } in batch {
-        let item = store.load_key(&key, &members, deadline).map_err(|source| Error::Store { offset, source })?;
-        if item.content.len() != members.len() {
-            return Err(Error::damaged(offset, set::REPEATED_MEMBER));
-        }
-        loaded.push(item);
+/// Adds the sets of `records` to those that are `built`.
+fn build(store: &Store, records: impl IntoIterator<Item = SetRecord>, mut built: Built) -> Result<Built> {
+    for SetRecord { offset, key, members, deadline } in records {
+        let item = match members {
+            Stored::Small(members) => {
+                let item = store.load_key(&key, &members, deadline);
+                item.map(|item| Some(item).filter(|item| item.content.len() == members.len()))
+            }
+            Stored::Large(entries) => store.load_large_key(&key, entries, deadline),
+        };
+        let item = item.map_err(|source| Error::Store { offset, source })?;
+        built.0.push(item.ok_or_else(|| Error::damaged(offset, set::REPEATED_MEMBER))?);
+        built.1.push(offset);
     }
-    Ok((loaded, offsets))
+    Ok(built)
+}
+
+/// The items in order. Their room is given back as they go, while the store's own list of them grows.
+fn drain_shrinking<T>(mut items: Vec<T>) -> impl Iterator<Item = T> {
+    items.reverse();
+    std::iter::from_fn(move || {
+        if items.len() < items.capacity() / 4 * 3 {
+            items.shrink_to_fit();
+        }
+        items.pop()
+    })
 }

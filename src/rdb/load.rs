@@ -177,7 +177,7 @@ fn read(
             while let Some(record) = records.next_set(&mut on_foreign)? {
                 if record.deadline.is_some_and(|deadline| deadline <= now) {
                     expired += 1;
-                } else if !record.members.is_empty() {
+                } else if record.members.len() > 0 {
                     keys.update(|keys| keys + 1);
                     members.update(|members| members + record.members.len() as u64);
                     if builders.add(record, records.offset())?.is_break() {

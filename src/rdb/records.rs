@@ -6,11 +6,11 @@ use std::time::SystemTime;
 use super::foreign::{self, Field};
 use super::format::{Dialect, FIRST_VERSION_WITH_CHECKSUM, opcode};
 use super::input::Input;
-use super::set::{self, Encoding};
+use super::set::{self, Encoding, Stored};
 use super::skipped::Kind;
 use super::{Error, Result};
+use crate::Member;
 use crate::clock::Millis;
-use crate::{Member, Members};
 
 /// Small enough to stay in the cache from the read to the checksum.
 const READ_SIZE: usize = 128 << 10;
@@ -23,7 +23,7 @@ const END_MARK_LEN: u64 = 40;
 pub struct SetRecord {
     pub offset: u64,
     pub key: Member,
-    pub members: Members,
+    pub members: Stored,
     pub deadline: Option<SystemTime>,
 }
 
@@ -116,7 +116,7 @@ impl<R: Read> Records<R> {
                         continue;
                     };
                     let key = Member::from(input.string()?);
-                    let members = set::read(input, encoding)?;
+                    let members = set::read_stored(input, encoding)?;
                     if self.database != 0 {
                         report(Kind::SortedSet, self.database, &key)?;
                         continue;

@@ -6,7 +6,8 @@ use super::compact::{self, Layout};
 use super::format::put_string;
 use super::input::Input;
 use super::{Error, Result};
-use crate::Members;
+use crate::order::Entry;
+use crate::{Member, Members};
 
 /// The one encoding that is written: a count, then each member with its exact
 /// score. Members go from the highest down, the order that Redis loads fastest.
@@ -18,6 +19,24 @@ pub const REPEATED_MEMBER: &str = "a sorted set holds the same member twice";
 /// A count is only a claim, so room is made for at most this many members.
 const MAX_RESERVED_MEMBERS: u64 = 256;
 const USUAL_MEMBER_LEN: usize = 16;
+/// A load keeps a set in a flat list only up to this size, because the list stays until the set is built.
+const MOST_LISTED_BYTES: usize = 32 << 10;
+
+/// A set on its way into a new store.
+pub enum Stored {
+    Small(Members),
+    /// The set takes these over.
+    Large(Vec<Entry>),
+}
+
+impl Stored {
+    pub fn len(&self) -> usize {
+        match self {
+            Stored::Small(members) => members.len(),
+            Stored::Large(entries) => entries.len(),
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Encoding {
@@ -48,32 +67,52 @@ pub fn put_member(out: &mut Vec<u8>, member: &[u8], score: f64) {
 /// Reads a set in the order in which it is stored. No score is NaN, but members
 /// may repeat.
 pub fn read<R: Read>(input: &mut Input<R>, encoding: Encoding) -> Result<Members> {
-    match encoding {
-        Encoding::TextScores => read_pairs(input, text_score),
-        Encoding::BinaryScores => read_pairs(input, binary_score),
-        Encoding::Compact(layout) => {
-            let offset = input.offset();
-            compact::decode(layout, input.string()?)
-                .ok_or_else(|| Error::damaged(offset, "invalid listpack or ziplist"))
-        }
-    }
+    read_start(input, encoding, usize::MAX).map(|(members, _)| members)
 }
 
-fn read_pairs<R: Read>(
-    input: &mut Input<R>,
-    read_score: impl Fn(&mut Input<R>) -> Result<Option<f64>>,
-) -> Result<Members> {
-    let count = input.length()?;
-    let reserved = count.min(MAX_RESERVED_MEMBERS) as usize;
+/// As [`read`], in the form from which a set is built with the least memory.
+pub fn read_stored<R: Read>(input: &mut Input<R>, encoding: Encoding) -> Result<Stored> {
+    let (members, unread) = read_start(input, encoding, MOST_LISTED_BYTES)?;
+    if unread == 0 {
+        return Ok(Stored::Small(members));
+    }
+    let entry = |member, score: f64| Entry { score: score + 0.0, member };
+    let mut entries: Vec<_> = members.iter().map(|(member, score)| entry(member.into(), score)).collect();
+    for left in (1..=unread).rev() {
+        if entries.len() == entries.capacity() {
+            // Doubling stops at the count, which is only a claim.
+            entries.reserve_exact(left.min(entries.len() as u64) as usize);
+        }
+        let member = Member::from(input.string()?);
+        entries.push(entry(member, score(input, encoding)?));
+    }
+    Ok(Stored::Large(entries))
+}
+
+/// Reads until the list has `most_bytes`, unless the set is one string. Also returns how many members are left.
+fn read_start<R: Read>(input: &mut Input<R>, encoding: Encoding, most_bytes: usize) -> Result<(Members, u64)> {
+    if let Encoding::Compact(layout) = encoding {
+        let offset = input.offset();
+        let members = compact::decode(layout, input.string()?);
+        return Ok((members.ok_or_else(|| Error::damaged(offset, "invalid listpack or ziplist"))?, 0));
+    }
+    let mut unread = input.length()?;
+    let reserved = unread.min(MAX_RESERVED_MEMBERS) as usize;
     let mut members = Members::with_capacity(reserved, reserved * USUAL_MEMBER_LEN);
     let mut member = Vec::new();
-    for _ in 0..count {
+    while unread > 0 && members.total_bytes() + members.len() * size_of::<f64>() < most_bytes {
         input.string()?.clone_into(&mut member);
-        let offset = input.offset();
-        let score = read_score(input)?.ok_or_else(|| Error::damaged(offset, "a score is not a number"))?;
-        members.push(&member, score);
+        members.push(&member, score(input, encoding)?);
+        unread -= 1;
     }
-    Ok(members)
+    Ok((members, unread))
+}
+
+#[inline]
+fn score<R: Read>(input: &mut Input<R>, encoding: Encoding) -> Result<f64> {
+    let offset = input.offset();
+    let score = if matches!(encoding, Encoding::TextScores) { text_score(input) } else { binary_score(input) };
+    score?.ok_or_else(|| Error::damaged(offset, "a score is not a number"))
 }
 
 fn binary_score<R: Read>(input: &mut Input<R>) -> Result<Option<f64>> {

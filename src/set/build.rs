@@ -42,7 +42,7 @@ pub struct SetBuilder<'a> {
 pub type Placed = Vec<Vec<(Position, Entry)>>;
 
 impl SetBuilder<'_> {
-    fn admits(self, len: usize, mut members: impl Iterator<Item = usize>) -> bool {
+    pub(super) fn admits(self, len: usize, mut members: impl Iterator<Item = usize>) -> bool {
         len <= self.limits.members && members.all(|member_len| member_len <= self.limits.member_len)
     }
 
@@ -88,6 +88,11 @@ impl SetBuilder<'_> {
             group.sort_unstable_by_key(|&(position, _)| position);
             group
         })
+    }
+
+    pub(super) fn place_tree(self, tree: &Tree, workers: Workers) -> Placed {
+        let entries = |ranks| tree.iter(ranks).map(|(member, score)| Entry { score, member: member.clone() });
+        self.place(tree.len(), entries, workers)
     }
 
     fn table(self, placed: &Placed) -> Table {
@@ -157,8 +162,7 @@ impl SetBuilder<'_> {
         let Some(tree) = source.tree() else {
             return Content::Packed(source.packed().cloned().unwrap_or_else(|| Packed::empty(Meta::INITIAL)));
         };
-        let entries = |ranks| tree.iter(ranks).map(|(member, score)| Entry { score, member: member.clone() });
-        let table = parallel::run(tree.len(), |workers| self.table(&self.place(tree.len(), entries, workers)));
+        let table = parallel::run(tree.len(), |workers| self.table(&self.place_tree(tree, workers)));
         Content::Indexed(OwnedSet::new(Meta::INITIAL, table, tree.clone()))
     }
 

@@ -7,6 +7,8 @@
 mod build;
 mod commit;
 mod indexed;
+#[cfg(feature = "rdb")]
+mod load;
 mod ordered;
 mod packed;
 mod scan;

@@ -4,7 +4,10 @@ use std::time::SystemTime;
 
 use super::{Store, add};
 use crate::clock::Millis;
+use crate::error::{check_key, check_member};
 use crate::keyspace::LoadedKey;
+use crate::order::Entry;
+use crate::set::Meta;
 use crate::{Members, Result};
 
 impl Store {
@@ -12,6 +15,21 @@ impl Store {
     pub(crate) fn load_key(&self, key: &[u8], members: &Members, deadline: Option<SystemTime>) -> Result<LoadedKey> {
         let deadline = deadline.map_or(Millis::NEVER, Millis::from);
         Ok(LoadedKey { key: key.into(), content: add::build(self.engine(), key, members, deadline)?, deadline })
+    }
+
+    /// As `load_key`, using up `entries`, whose scores are valid. `None` if a member is there twice.
+    pub(crate) fn load_large_key(
+        &self,
+        key: &[u8],
+        entries: Vec<Entry>,
+        deadline: Option<SystemTime>,
+    ) -> Result<Option<LoadedKey>> {
+        check_key(key)?;
+        entries.iter().try_for_each(|entry| check_member(&entry.member))?;
+        add::check_len(entries.len())?;
+        let deadline = deadline.map_or(Millis::NEVER, Millis::from);
+        let content = self.engine().set_builder().load_distinct(Meta { deadline, ..Meta::INITIAL }, entries);
+        Ok(content.map(|content| LoadedKey { key: key.into(), content, deadline }))
     }
 
     /// Makes `loaded` the keys of a store that has not been used yet, or returns the index of one whose key came before.

@@ -55,8 +55,24 @@ impl Table {
     ) -> Self {
         let mut records = Vec::with_capacity(len);
         sorted.for_each(|(position, name, value)| records.push(Record::new(position, name, value)));
+        Table::planned(span, positions, |planner| planner.subtree(span, &records))
+    }
+
+    /// As `new`, over all positions, from `groups` that each hold the names of an equal span. They are a
+    /// power of two in number. Each is freed as soon as its buckets are built.
+    #[cfg(feature = "rdb")]
+    pub fn from_groups<T>(
+        positions: &Positions,
+        mut groups: Vec<Vec<T>>,
+        read: impl Fn(&T) -> (Position, &Member, u64),
+    ) -> Self {
+        assert!(groups.len().is_power_of_two());
+        Table::planned(Span::ALL, positions, |planner| planner.subtree_of_groups(Span::ALL, &mut groups, &read))
+    }
+
+    fn planned(span: Span, positions: &Positions, build: impl FnOnce(&mut Planner<'_>) -> Link) -> Self {
         let mut plan = Plan::default();
-        let root = Planner::new(&mut plan, positions, &mut drop).subtree(span, &records);
+        let root = build(&mut Planner::new(&mut plan, positions, &mut drop));
         // The table owns what was built.
         plan.fresh.0.clear();
         Table { root: AtomicLink::new(root.0), span, positions: positions.clone() }

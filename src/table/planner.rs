@@ -267,6 +267,31 @@ impl<'a> Planner<'a> {
         self.spread(grid, high, above);
     }
 
+    /// As `subtree`, for [`Table::from_groups`](super::Table::from_groups). It leaves the groups empty.
+    #[cfg(feature = "rdb")]
+    pub fn subtree_of_groups<T>(
+        &mut self,
+        span: Span,
+        groups: &mut [Vec<T>],
+        read: &impl Fn(&T) -> (Position, &Member, u64),
+    ) -> Link {
+        let mut grid = Grid::blank(span);
+        let bits = LEVEL_BITS.min(groups.len().ilog2() as u8);
+        let mut next = Some(Span { depth: span.depth + bits, ..span });
+        for groups in groups.chunks_mut(groups.len() >> bits) {
+            let part = next.expect("there is a span for each group");
+            if let [group] = groups {
+                let group = std::mem::take(group);
+                let records = group.iter().map(read).map(|(position, name, value)| Record::new(position, name, value));
+                self.spread(&mut grid, part, &records.collect::<Vec<_>>());
+            } else {
+                grid.set(part, self.subtree_of_groups(part, groups, read));
+            }
+            next = part.moved_on(part.depth);
+        }
+        self.finish(&grid)
+    }
+
     /// `None` for a node or a crowd, which never merge.
     fn as_records(&self, link: Link) -> Option<Records<'a>> {
         match self.follow(link) {

@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod loading;
 mod no_threads;
 
 use std::process::Command;

@@ -6,6 +6,7 @@ mod support;
 mod allocator;
 mod bounds;
 mod leaks;
+mod loads;
 
 use std::time::{Duration, Instant};
 
