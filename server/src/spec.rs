@@ -143,6 +143,8 @@ impl<A> Spec<A> {
         let member = match () {
             () if self.has(Flags::MEMBER_FIRST) => 2,
             () if self.has(Flags::MEMBER_LAST) => args.len() - 1,
+            // The first key of a script, if it has any.
+            () if self.has(Flags::SCRIPT) => return Some((args.get(3).filter(|key| key.len() <= 1024)?, &[])),
             () => return None,
         };
         // Hashing a long member twice would cost more than its cache miss.

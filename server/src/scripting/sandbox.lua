@@ -25,7 +25,8 @@ local function read_only(contents)
   return stand_in
 end
 
-local globals = {}
+local globals = native.globals
+globals.tonumber = native.tonumber
 
 function globals.rawset(t, key, value)
   if real[t] then refuse_write() end
@@ -311,8 +312,8 @@ redis.REDIS_VERSION, redis.REDIS_VERSION_NUM = '8.8.0', 0x080800
 ---- What a script sees
 
 for _, name in ipairs({
-  '_VERSION', 'assert', 'error', 'gcinfo', 'getmetatable', 'ipairs', 'rawequal', 'select', 'setmetatable', 'tonumber',
-  'tostring', 'type',
+  '_VERSION', 'assert', 'error', 'gcinfo', 'getmetatable', 'ipairs', 'rawequal', 'select', 'setmetatable', 'tostring',
+  'type',
 }) do
   globals[name] = _G[name]
 end

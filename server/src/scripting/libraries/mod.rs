@@ -65,6 +65,8 @@ pub(super) fn install(lua: &Lua) -> Result<Table> {
     redis.table.set("pcall", stack::command_function::<false>(lua)?)?;
 
     let private = Library::global(lua, "native")?;
+    private.table.set("tonumber", stack::to_number_function(lua)?)?;
+    private.table.set("globals", native::roomy_table(lua)?)?;
     private.add("check", |_, ()| Ok(meter::check()?))?;
     private.add("afford", |_, moves: u32| Ok(meter::afford(MOVE_TIME * moves)?))?;
     private.add("is_stopped", |_, ()| Ok(meter::status().is_err()))?;

@@ -18,7 +18,7 @@ pub(super) struct Library<'a> {
 impl<'a> Library<'a> {
     /// The global table of this name, which is made if there is none.
     pub fn global(lua: &'a Lua, name: &str) -> Result<Self> {
-        let table = lua.globals().get::<Option<Table>>(name)?.map_or_else(|| lua.create_table(), Ok)?;
+        let table = lua.globals().get::<Option<Table>>(name)?.map_or_else(|| roomy_table(lua), Ok)?;
         lua.globals().set(name, &table)?;
         Ok(Self { lua, table })
     }
@@ -32,6 +32,11 @@ impl<'a> Library<'a> {
         let located = move |lua: &Lua, args| function(lua, args).map_err(|error| locate(lua, error));
         self.table.set(name, self.lua.create_function(located)?)
     }
+}
+
+/// A table in which a few dozen names seldom collide, as scripts look them up all the time.
+pub(super) fn roomy_table(lua: &Lua) -> Result<Table> {
+    lua.create_table_with_capacity(0, 128)
 }
 
 fn locate(lua: &Lua, error: Error) -> Error {
