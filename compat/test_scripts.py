@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import random
 import shlex
 
 import pyrate_limiter
@@ -58,6 +59,26 @@ def test_scripts(zstore, redis, protocol):
     outcomes = [(line, outcome(ours, line), outcome(theirs, line)) for line in SCRIPTS]
     differences = [f"{line}\n  zstore: {got}\n  Redis:  {wanted}" for line, got, wanted in outcomes if got != wanted]
     assert not differences, "\n".join(differences)
+
+
+def test_generated_patterns(zstore, redis):
+    script = """local subject, pattern, results = ARGV[1], ARGV[2], {}
+        local function try(...)
+            local result = {pcall(...)}
+            results[#results + 1] = result[1] and result or 'failed'
+        end
+        try(string.find, subject, pattern, tonumber(ARGV[3]))
+        try(string.match, subject, pattern)
+        try(string.gsub, subject, pattern, '<%1>')
+        try(function() for first, second in subject:gmatch(pattern) do try(tostring, first .. (second or '')) end end)
+        return results"""
+    items = "a a b 1 . %a %D %s %% %z [ab] [^a] [a-c%d] []] * * + - ? ( ) () (a) (.-) %1 %b() %f[a] ^ $ [ ] %".split()
+    chance, ours, theirs = random.Random(SEED), zstore.connect(), redis.connect()
+    for _ in range(5000):
+        subject = "".join(chance.choices("aaabb1 ()]-^$%\0", k=chance.randrange(10)))
+        pattern = "".join(chance.choices(items, k=chance.randrange(6)))
+        command = ["EVAL", script, 0, subject, pattern, chance.randint(-4, 4)]
+        assert ours(*command) == theirs(*command), command[3:]
 
 
 @pytest.mark.parametrize("protocol", [2, 3])

@@ -52,7 +52,7 @@ struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    fn parse(call: &Call<'a>, given: Given, mut access: Access) -> Outcome<Self> {
+    fn parse(call: &mut Call<'a>, given: Given, mut access: Access) -> Outcome<Self> {
         let digest = match given {
             Given::Text => Digest::of(&call.args[1]),
             Given::Digest => Digest::parse(&call.args[1]).ok_or(NO_SCRIPT)?,
@@ -71,7 +71,8 @@ impl<'a> Request<'a> {
             Some(_) if access == Access::ReadOnly => {
                 return Err("ERR Can not execute a script with write flag using *_ro command.".into());
             }
-            Some(declared) if !declared.allow_oom => call.check_memory()?,
+            // As a nested command, it does not keep others from growing for as long as it runs.
+            Some(declared) if !declared.allow_oom => call.nested(args).check_memory()?,
             _ => {}
         }
         Ok(Self { script, keys, args, access })

@@ -135,6 +135,30 @@ fn nothing_outgrows_the_memory_limit() {
 }
 
 #[test]
+fn memory_can_run_out_at_any_point() {
+    let server = Server::start(&[&NO_TIME_LIMIT[..], &["--script-memory-limit", "1mb"]].concat());
+    let mut client = server.connect();
+    let work = "local t = cjson.decode(cjson.encode({a = {1, 'two'}, b = redis.call('ZRANGE', 'k', 0, -1)}))
+        t = cmsgpack.unpack(cmsgpack.pack(t, struct.unpack('sd', struct.pack('sd', 'text', 1))))
+        for word in ('a b'):gsub('%a', '<%0>'):gmatch('%b<>') do pcall(cjson.decode, word) end
+        xpcall(function() redis.call('NOSUCH') end, tostring)
+        coroutine.wrap(loadstring('return redis.pcall(\"PING\")'))()
+        return t.a";
+    let mut stopped = 0;
+    for spare in (0..30_000).step_by(97) {
+        let fill = format!(
+            "local full, pad = collectgarbage('count') + 1024 - {spare} / 1024, {{('x'):rep(3e5)}}
+             pad[2] = pad[1] .. pad[1] collectgarbage()
+             while collectgarbage('count') < full do pad = {{pad}} end"
+        );
+        let reply = eval(&mut client, &format!("{fill} {work}"));
+        assert!(reply == "[:1 two]" || reply.contains("script-memory-limit"), "{spare}: {reply}");
+        stopped += usize::from(reply.starts_with('-'));
+    }
+    assert!((10..300).contains(&stopped), "{stopped} were stopped, so the range misses the limit");
+}
+
+#[test]
 fn deep_nesting_is_an_error_and_no_crash() {
     let server = Server::start(&NO_TIME_LIMIT);
     let mut client = server.connect();
