@@ -61,6 +61,7 @@
 #![cfg_attr(not(test), warn(clippy::disallowed_types, clippy::disallowed_methods))]
 
 mod clock;
+mod engine;
 mod error;
 mod keyspace;
 mod member;
@@ -79,6 +80,7 @@ mod table;
 mod tuning;
 
 pub use clock::ManualClock;
+pub use engine::{Stats, WouldWait};
 pub use error::{Error, MAX_KEY_LEN, MAX_MEMBER_LEN, MAX_SAMPLE, MAX_SAMPLE_BYTES, MAX_SET_LEN, Result};
 pub use member::Member;
 pub use members::{Members, MembersIter};
@@ -86,8 +88,8 @@ pub use pattern::Pattern;
 pub use reclaim::reclaim;
 pub use set::{Encoding, PackedLimits};
 pub use store::{
-    AddIf, Added, Aggregate, Cursor, Direct, End, ExpireIf, Expiry, Interval, KeyPage, LexBound, LexRange, Mode, Page,
-    PopFuture, Popped, PositionRange, Query, RankRange, Reserved, Scan, ScanOptions, ScoreRange, Snapshot,
+    AddIf, Added, Aggregate, Builder, Cursor, Direct, End, ExpireIf, Expiry, Interval, KeyPage, LexBound, LexRange,
+    Mode, Page, PopFuture, Popped, PositionRange, Query, RankRange, Reserved, Scan, ScanOptions, ScoreRange, Snapshot,
     SnapshotIter, Sources, Store, Transaction, Watch,
 };
 #[cfg(zstore_hooks)]

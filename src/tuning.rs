@@ -1,4 +1,4 @@
-//! Every size that trades speed against memory.
+//! The sizes and times that trade speed against memory, and that more than one step of an algorithm depends on.
 //!
 //! Test builds shrink them, so that a handful of members already splits
 //! buckets, deepens trees and fills batches.
@@ -32,6 +32,8 @@ pub const PREFETCH_FROM_DEPTH: u8 = 8;
 /// Longer names live outside their bucket.
 pub const BUCKET_INLINE_LEN: usize = 64;
 
+/// Members beyond the packed limits still share one array while they have this many bytes in all.
+pub const PACKED_BYTES: usize = sized(8192, 160);
 /// How much of a packed set is fetched before its size is known.
 pub const TYPICAL_PACKED_BYTES: usize = 256;
 
@@ -44,21 +46,26 @@ pub const SHARING_DISTANCE: usize = 5;
 /// Smaller sets stay in cache, where prefetching only costs.
 pub const PREFETCH_FROM_LEN: usize = sized(16_384, 16);
 
-/// Changes that a writer lets pile up before it applies them to the tree.
+/// A change weighs one, and one more for each this many bytes of its member. A commit is about this large.
+pub const WEIGHT_BYTES: usize = 128;
+/// The weight that a writer lets pile up before it applies it to the tree.
 pub const ORDER_BATCH: usize = sized(32, 2);
-/// Changes that an ordered read corrects for. Beyond them it catches up first.
+/// The backlog that an ordered read corrects for. Beyond it, it catches up first.
 pub const READ_BACKLOG: usize = sized(64, 3);
-/// One hold of the order lock applies whole commits until it has applied this many changes.
+/// One hold of the order lock applies whole commits until it has applied this weight.
 pub const CATCH_UP_STEP: usize = sized(128, 4);
-/// Beyond this backlog, writers pause for whoever holds the order lock.
-pub const BACKLOG_LIMIT: usize = sized(8192, 1024);
-/// How long they pause for each multiple of that limit, once in each batch.
-pub const BACKLOG_PAUSE: Duration = Duration::from_micros(100);
-/// A larger write brings its own tree instead of a list of changes.
-/// At least `READ_BACKLOG`, so that no read corrects across such a write.
-pub const LOGGED_CHANGES: usize = sized(512, 8);
-/// A larger write is planned as one swap.
-pub const PATCHED_CHANGES: usize = LOGGED_CHANGES;
+/// Beyond this backlog, a writer waits for the order lock,
+pub const BACKLOG_LIMIT: usize = sized(256, 5);
+/// for this long at most while the tree stands still.
+pub const ORDER_PATIENCE: Duration = Duration::from_micros(sized(50_000, 200) as u64);
+
+// A write pays more for each change beyond each of these three. They lie apart, so that no step is steep.
+/// A larger write reserves its key.
+pub const UNRESERVED_CHANGES: usize = sized(512, 8);
+/// A larger write copies its buckets, and is installed by one swap, so that no reader waits for it.
+pub const PATCHED_CHANGES: usize = sized(2048, 8);
+/// A larger write brings its own tree, so that the order lock is not held for long.
+pub const REPLAYED_CHANGES: usize = sized(8192, 8);
 /// Longer range reads work from a snapshot, outside the order lock.
 pub const SHORT_RANGE: usize = sized(512, 8);
 /// Records that a scan examines under one pin.
@@ -66,29 +73,32 @@ pub const SCAN_STEP: usize = sized(2048, 16);
 
 /// Lost races after which a multi-member write reserves its key.
 pub const OPTIMISTIC_ATTEMPTS: usize = sized(4, 1);
+/// Renames under an ordered read after which it reserves its key.
+pub const READ_ATTEMPTS: usize = sized(8, 2);
 /// The most spins between two attempts of a write.
 pub const MOST_BACKOFF: usize = sized(1024, 0);
 /// Spins granted to a writer to finish its own commit before others help.
 pub const PATIENCE: usize = sized(64, 0);
 
-/// A thread hands its garbage to the collector in batches of this size. Models free at the first chance.
+/// Garbage is sealed and freed in batches of this size. Models free at the first chance.
 pub const GARBAGE_BATCH_BYTES: usize = if cfg!(zstore_loom) { 1 } else { sized(32 << 10, 1 << 10) };
-/// Whether threads keep freed memory for reuse. Test builds free at once, for the sanitizers to see.
+/// A larger batch is freed by the janitor instead of by a passing call.
+pub const HEAVY_GARBAGE_BYTES: usize = sized(256 << 10, 16 << 10);
+/// Writers pay beyond this much garbage in its grace period, and beyond as much again in the landfill.
+pub const GARBAGE_LIMIT: usize = if cfg!(zstore_loom) { 1 } else { sized(8 << 20, 4 << 20) };
+/// How long they wait for a pinned thread that holds the epoch back.
+pub const EPOCH_PATIENCE: Duration = Duration::from_millis(if cfg!(zstore_loom) { 0 } else { 500 });
+/// Whether freed memory is kept for reuse. Test builds free at once, for the sanitizers to see.
 pub const REUSES_MEMORY: bool = sized(1, 0) == 1;
-/// Batches that can wait for their thread to free them.
-pub const RETURNED_BATCHES: usize = 3;
-/// Freed blocks that a thread keeps for reuse.
+/// Freed blocks that a seat keeps for reuse.
 pub const SPARE_BLOCK_BYTES: usize = 160 << 10;
 /// The largest result whose buffers a thread keeps for its next one.
 pub const SPARE_RESULT_BYTES: usize = 32 << 10;
-/// Larger garbage is freed by the janitor instead of by a passing call.
-pub const HEAVY_GARBAGE_BYTES: usize = sized(256 << 10, 16 << 10);
-/// Uncollected garbage that never slows a writer, however small the store.
-pub const GARBAGE_ALLOWANCE: usize = 2 << 20;
 
-/// The janitor's least rest between sweeps for expired keys. Models must not depend on real time.
-pub const SWEEP_INTERVAL: Duration =
-    if cfg!(zstore_loom) { Duration::from_hours(24) } else { Duration::from_millis(100) };
+/// The janitor's least rest between rounds.
+pub const JANITOR_REST: Duration = Duration::from_millis(50);
+/// Entries of the index of deadlines that a sweep handles under one hold of its lock.
+pub const SWEEP_STEP: usize = sized(128, 2);
 
 /// Set algebra takes in at least this many members at a time.
 pub const MERGE_ROUND_LEN: usize = sized(1 << 16, 16);

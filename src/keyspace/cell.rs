@@ -5,21 +5,23 @@
 //! | a state | the key's set; an empty one is invisible | any writer, by CAS |
 //! | reserved | a transaction holds the key | only that transaction |
 //! | dead | the cell is leaving the keyspace | nobody |
-//! | flushed | the whole keyspace has been replaced | nobody |
+//! | flushed | the whole generation has been replaced | nobody |
 //!
 //! Only an empty cell that nobody holds can die, and a dead cell never revives.
 #![allow(unsafe_code)]
 
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::task::Waker;
 
-use super::blocking::Waiter;
+use triomphe::{Arc, ArcBorrow};
+
 use super::claim::Claim;
 use crate::position::Position;
-use crate::reclaim::{Garbage, Guard};
+use crate::reclaim::{AtomicArc, Garbage, Guard};
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicPtr, AtomicU32, RawLock, RawMutex, fence, fence_after_update, prefetch_bytes};
+use crate::sync::{AtomicPtr, AtomicU32, AtomicWaker, Mutex, fence, fence_after_update, prefetch_bytes};
 use crate::tuning::TYPICAL_PACKED_BYTES;
 
 /// Set in every head that is not a state.
@@ -27,16 +29,37 @@ const CLAIM_TAG: usize = 2;
 const DEAD: *mut () = ptr::without_provenance_mut(3);
 const FLUSHED: *mut () = ptr::without_provenance_mut(7);
 
-type Queue = Vec<Arc<Waiter>>;
+/// A task or thread that waits for a write. Its calls run user code, so make them unpinned.
+pub struct Waiter(AtomicWaker);
+
+impl Waiter {
+    pub fn new() -> Self {
+        Waiter(AtomicWaker::new())
+    }
+
+    pub fn register(&self, waker: &Waker) {
+        self.0.register(waker);
+    }
+
+    pub fn wake(&self) {
+        // One task's broken waker must not fail another's committed write.
+        let _reported_by_the_panic_hook = panic::catch_unwind(AssertUnwindSafe(|| self.0.wake()));
+    }
+
+    /// Drops the waker now, because garbage may keep the waiter, and is freed while pinned.
+    pub fn retire(&self) {
+        drop(self.0.take());
+    }
+}
 
 pub struct Cell {
     head: AtomicPtr<()>,
-    /// Blocked pops in arrival order: an immutable list, or null.
-    queue: AtomicPtr<Queue>,
+    /// The blocked pop whose turn it is.
+    first_waiter: AtomicArc<Waiter>,
     /// One for the keyspace and one for each [`Hold`].
     references: AtomicU32,
     /// Held by a transaction from before it reserves the key until after it lets go. Others queue on it.
-    pub turnstile: RawMutex,
+    pub turnstile: Mutex<()>,
 }
 
 pub enum Head<'g> {
@@ -49,12 +72,12 @@ pub enum Head<'g> {
 // Heads change with at least Release and are loaded with at least Acquire, which publishes the state or claim.
 impl Cell {
     /// A cell that owns `state` if it is ever published.
-    pub fn new(state: &NewState<'_>) -> NonNull<Cell> {
+    pub(super) fn new(state: &NewState<'_>) -> NonNull<Cell> {
         NonNull::from(Box::leak(Box::new(Cell {
             head: AtomicPtr::new(state.as_raw()),
-            queue: AtomicPtr::new(ptr::null_mut()),
+            first_waiter: AtomicArc::new(None),
             references: AtomicU32::new(1),
-            turnstile: RawMutex::INIT,
+            turnstile: Mutex::new(()),
         })))
     }
 
@@ -62,7 +85,7 @@ impl Cell {
     ///
     /// # Safety
     /// Nobody else has seen `cell`.
-    pub unsafe fn discard(cell: NonNull<Cell>) {
+    pub(super) unsafe fn discard(cell: NonNull<Cell>) {
         // SAFETY: the caller's promise.
         let cell = unsafe { Box::from_raw(cell.as_ptr()) };
         cell.head.store(DEAD, Relaxed);
@@ -72,7 +95,7 @@ impl Cell {
     ///
     /// # Safety
     /// Called once for each reference, after a grace period.
-    pub unsafe fn release(cell: *mut ()) {
+    pub(super) unsafe fn release(cell: *mut ()) {
         let cell = cell.cast::<Cell>();
         // SAFETY: the reference is ours. AcqRel orders every holder's use before the free.
         unsafe {
@@ -84,18 +107,18 @@ impl Cell {
 
     /// The pointer that may free the cell, which one made from a reference may not.
     #[inline]
-    pub fn as_raw(&self) -> *mut Cell {
+    pub(super) fn as_raw(&self) -> *mut Cell {
         Cell::at(ptr::from_ref(self).addr() as u64)
     }
 
     /// What a shard stores for a cell.
-    pub fn value(cell: NonNull<Cell>) -> u64 {
+    pub(super) fn value(cell: NonNull<Cell>) -> u64 {
         cell.as_ptr().expose_provenance() as u64
     }
 
     /// The cell that a shard's value stands for.
     #[inline]
-    pub fn at(value: u64) -> *mut Cell {
+    pub(super) fn at(value: u64) -> *mut Cell {
         ptr::with_exposed_provenance_mut(value as usize)
     }
 
@@ -121,16 +144,27 @@ impl Cell {
         self.head.compare_exchange(old.as_raw(), new, SeqCst, Relaxed).is_ok()
     }
 
-    /// The moment a write takes effect. The caller disposes of `old` on success.
-    #[inline]
+    /// The moment a direct write takes effect, if it wins. `new` was made from `old`.
+    #[inline(always)]
     pub fn replace<'g>(&self, old: State<'g>, new: NewState<'g>, guard: &'g Guard) -> Option<State<'g>> {
-        // SAFETY: the exchange makes the state take effect.
-        self.exchange(old, new.as_raw()).then(|| unsafe { new.into_published(guard) })
+        let continued = new.continued_set();
+        assert!(continued.is_none() || continued == old.set(), "only a transaction moves a set");
+        if !self.exchange(old, new.as_raw()) {
+            return None;
+        }
+        // SAFETY: the exchange made the new state take effect, and made the old one ours.
+        unsafe {
+            let new = new.into_published(guard);
+            if continued.is_none() {
+                old.retire(guard);
+            }
+            Some(new)
+        }
     }
 
     /// # Safety
     /// The caller holds the turnstile, and retires `claim` only after ending the reservation.
-    pub unsafe fn reserve(&self, old: State<'_>, claim: &Claim) -> bool {
+    pub(super) unsafe fn reserve(&self, old: State<'_>, claim: &Claim) -> bool {
         self.exchange(old, ptr::from_ref(claim).cast_mut().cast::<()>().wrapping_byte_add(CLAIM_TAG))
     }
 
@@ -138,67 +172,51 @@ impl Cell {
     ///
     /// # Safety
     /// The caller has reserved the cell, and the cell owns `state` from now on.
-    pub unsafe fn unreserve(&self, state: Option<State<'_>>) {
+    pub(super) unsafe fn unreserve(&self, state: Option<State<'_>>) {
         self.head.store(state.map_or(FLUSHED, State::as_raw), Release);
     }
 
-    /// Kills the cell if it is empty and unheld, and returns the state to dispose of.
-    /// The caller has just replaced its state, or released a hold.
-    pub fn try_kill<'g>(&'g self, guard: &'g Guard) -> Option<State<'g>> {
+    /// Kills the cell if it is empty and unheld. The caller has just replaced its state, or released a hold.
+    pub(super) fn try_kill(&self, guard: &Guard) -> bool {
         // Of a holder letting go and a writer emptying the cell, these fences make one see the other.
         fence_after_update();
-        let Head::State(state) = self.head(guard) else { return None };
+        let Head::State(state) = self.head(guard) else { return false };
         if !state.is_empty() {
-            return None;
+            return false;
         }
         // And this one pairs with `hold`.
         fence(SeqCst);
-        (self.references.load(Relaxed) == 1 && self.exchange(state, DEAD)).then_some(state)
+        let is_killed = self.references.load(Relaxed) == 1 && self.exchange(state, DEAD);
+        // SAFETY: the exchange made the state ours.
+        is_killed.then(|| unsafe { state.retire(guard) }).is_some()
     }
 
     /// Keeps the cell allocated. It also stays alive, unless its head is found
     /// dead, or found empty and then not replaced.
     #[inline]
-    pub fn hold(&self, generation: u64, position: Position) -> Hold {
+    pub(super) fn hold(&self, generation: u64, position: Position) -> Hold {
         self.references.fetch_add(1, SeqCst);
         // Pairs with `try_kill`: it sees this hold, or we see the empty state that it means to kill.
         fence_after_update();
         Hold { cell: self.as_raw(), generation, position }
     }
 
-    /// The blocked pop whose turn it is.
     #[inline]
-    pub fn first_waiter<'g>(&self, _: &'g Guard) -> Option<&'g Arc<Waiter>> {
-        // SAFETY: a queue is retired only after it has been replaced. Acquire pairs with `edit_queue`.
-        unsafe { self.queue.load(Acquire).as_ref() }.and_then(|queue| queue.first())
+    pub fn first_waiter<'g>(&'g self, guard: &'g Guard) -> Option<ArcBorrow<'g, Waiter>> {
+        self.first_waiter.load(guard)
     }
 
-    pub fn edit_queue(&self, guard: &Guard, edit: impl Fn(&mut Queue)) {
-        loop {
-            let old = self.queue.load(Acquire);
-            // SAFETY: as in `first_waiter`.
-            let mut queue = unsafe { old.as_ref() }.cloned().unwrap_or_default();
-            let bytes = size_of::<Queue>() + size_of_val(&queue[..]);
-            edit(&mut queue);
-            let new = if queue.is_empty() { ptr::null_mut() } else { Box::into_raw(Box::new(queue)) };
-            let replaced = self.queue.compare_exchange(old, new, AcqRel, Relaxed).is_ok();
-            let unused = if replaced { old } else { new };
-            if !unused.is_null() {
-                // SAFETY: the cell no longer leads to it, or never did.
-                guard.retire(unsafe { Garbage::boxed(unused) }, bytes);
-            }
-            if replaced {
-                // Pairs with the fence of a write that fills the key: it sees the queue, or we see its members.
-                return fence(SeqCst);
-            }
-        }
+    pub fn set_first_waiter(&self, waiter: Option<Arc<Waiter>>, guard: &Guard) {
+        self.first_waiter.replace(waiter, 2 * size_of::<Waiter>(), guard);
+        // Pairs with the fence of a write that fills the key: it sees the waiter, or we see its members.
+        fence(SeqCst);
     }
 }
 
 impl Drop for Cell {
     fn drop(&mut self) {
         let head = self.head.load(Acquire);
-        // A transaction or waiter would hold the cell, so there is neither a claim nor a queue.
+        // A transaction or waiter would hold the cell, so there is no claim.
         if head.addr() & CLAIM_TAG == 0 {
             // SAFETY: the cell owns its state, and nobody can reach the cell.
             drop(unsafe { State::from_raw(head).into_garbage() });
@@ -206,7 +224,7 @@ impl Drop for Cell {
     }
 }
 
-/// A reference to a cell that outlives a pin. It goes back through `Engine::let_go`.
+/// A reference to a cell that outlives a pin. It goes back through `Keyspace::let_go`.
 #[must_use]
 pub struct Hold {
     cell: *mut Cell,
@@ -230,7 +248,7 @@ impl Hold {
     /// # Safety
     /// The keyspace had the cell at some time during this pin, so its own reference outlasts the pin.
     #[inline]
-    pub unsafe fn release(self, _: &Guard) -> &Cell {
+    pub(super) unsafe fn release(self, _: &Guard) -> &Cell {
         // It pairs with `Cell::release`, and with `try_kill`.
         self.cell().references.fetch_sub(1, SeqCst);
         // SAFETY: the caller's promise.
@@ -238,8 +256,9 @@ impl Hold {
     }
 
     /// For a cell that has left the keyspace, and that any reference may be the last of.
-    pub fn into_garbage(self) -> Garbage {
+    pub(super) fn retire(self, guard: &Guard) {
+        let bytes = if let Head::State(state) = self.cell().head(guard) { state.size().bytes } else { 0 };
         // SAFETY: the reference is ours.
-        unsafe { Garbage::new(self.cell.cast(), Cell::release) }
+        guard.retire(unsafe { Garbage::new(self.cell.cast(), Cell::release) }, size_of::<Cell>() + bytes);
     }
 }

@@ -10,7 +10,7 @@ use std::ptr::{self, NonNull};
 use smallvec::SmallVec;
 
 use crate::clock::{Clock, Millis};
-use crate::reclaim::{Block, Garbage, Guard};
+use crate::reclaim::{Block, Guard};
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::{AtomicBool, AtomicPtr, AtomicU64};
@@ -120,6 +120,6 @@ impl Claims {
     pub unsafe fn retire(&self, guard: &Guard) {
         let bytes = size_of::<Status>() + size_of_val(&self.status().claims[..]);
         // SAFETY: the caller's promise.
-        guard.retire(unsafe { Garbage::block(self.0.as_ptr()) }, bytes);
+        guard.retire(unsafe { Block::garbage(self.0.as_ptr()) }, bytes);
     }
 }

@@ -1,27 +1,16 @@
-//! Keys: finding, creating and removing them, and running reads, writes and transactions on them.
+//! Where keys live: cells in sharded tables, and the guards through which the engine changes them safely.
 
-mod blocking;
-mod capture;
 mod cell;
 mod claim;
-mod draft;
-mod engine;
-mod expiry;
-#[cfg(feature = "rdb")]
-mod fill;
-mod janitor;
-mod read;
-mod scope;
+mod deadlines;
+mod generation;
+mod key;
+mod reservation;
 mod shard;
-mod transaction;
-mod watch;
-mod write;
 
-pub use blocking::Ticket;
-pub use engine::Engine;
-#[cfg(feature = "rdb")]
-pub use fill::LoadedKey;
-pub use janitor::Janitor;
-pub use scope::{Census, Retries, Scope};
-pub use transaction::Txn;
-pub use watch::Watched;
+pub use cell::{Cell, Head, Hold, Waiter};
+pub use deadlines::DeadlineIndex;
+pub use generation::{Generation, Keyspace};
+pub use key::Key;
+pub use reservation::{PerKey, Reservation};
+pub use shard::Shard;

@@ -10,7 +10,7 @@ use super::records::SetRecord;
 use super::set::{self, Stored};
 use super::{Error, Result, join_all, worker_count};
 use crate::Store;
-use crate::keyspace::LoadedKey;
+use crate::engine::LoadedKey;
 use crate::sync::Mutex;
 
 /// Sets are handed over together until they span this much of the file, so that

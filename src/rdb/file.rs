@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn a_folder_that_cannot_be_synced_is_no_error_but_a_missing_one_is() {
         let refusal = File::open("/proc").unwrap().sync_all().unwrap_err();
-        assert_eq!(refusal.raw_os_error(), Some(libc::EINVAL));
+        assert_eq!(refusal.kind(), io::ErrorKind::InvalidInput);
         sync_folder(Path::new("/proc")).unwrap();
         assert_eq!(sync_folder(Path::new("/proc/missing")).unwrap_err().kind(), io::ErrorKind::NotFound);
     }

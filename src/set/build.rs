@@ -5,14 +5,18 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use hashbrown::HashSet;
 
-use super::indexed::OwnedSet;
-use super::view::Form;
-use super::{Commit, Meta, Packed, PackedLimits, SetSnapshot, View};
+use super::indexed::{BacklogGauge, Commit, OwnedSet};
+use super::meta::{Encoding, Meta, PackedLimits};
+use super::packed::{Packed, PackedView};
+use super::snapshot::SetSnapshot;
+use super::view::{Form, View};
+use crate::clock::Millis;
 use crate::member::same_bytes;
 use crate::order::{Change, Entry, Tree};
 use crate::parallel::{self, Workers};
 use crate::position::{Position, Positions, Span};
 use crate::table::Table;
+use crate::tuning::PACKED_BYTES;
 use crate::{Member, Members};
 
 /// A whole set that no key holds yet.
@@ -26,8 +30,18 @@ impl Content {
     pub fn len(&self) -> usize {
         match self {
             Content::Packed(packed) => packed.len(),
-            Content::Indexed(set) => set.len(),
+            Content::Indexed(set) => set.head().len(),
         }
+    }
+
+    /// Without its deadline, which is not settled until a key has it.
+    #[inline]
+    pub(super) fn view(&self) -> View<'_> {
+        let form = match self {
+            Content::Packed(packed) => Form::Packed(packed.view()),
+            Content::Indexed(set) => Form::Indexed(set.head(), None),
+        };
+        View { form, deadline: Millis::NEVER }
     }
 }
 
@@ -36,6 +50,7 @@ impl Content {
 pub struct SetBuilder<'a> {
     pub limits: PackedLimits,
     pub positions: &'a Positions,
+    pub backlog: &'a BacklogGauge,
 }
 
 /// Entries of distinct members, sorted by position, in groups.
@@ -44,6 +59,11 @@ pub type Placed = Vec<Vec<(Position, Entry)>>;
 impl SetBuilder<'_> {
     pub(super) fn admits(self, len: usize, mut members: impl Iterator<Item = usize>) -> bool {
         len <= self.limits.members && members.all(|member_len| member_len <= self.limits.member_len)
+    }
+
+    /// Whether members that are too long are still few and short enough for one array.
+    fn has_room_for(self, len: usize, member_bytes: usize) -> bool {
+        len <= self.limits.members && member_bytes <= PACKED_BYTES.min(self.limits.members * self.limits.member_len)
     }
 
     /// A set of distinct `entries` in any order.
@@ -69,11 +89,14 @@ impl SetBuilder<'_> {
     }
 
     fn pack(self, meta: Meta, mut entries: Vec<Entry>) -> Result<Packed, Vec<Entry>> {
-        if !self.admits(entries.len(), entries.iter().map(|entry| entry.member.len())) {
-            return Err(entries);
-        }
+        let lens = entries.iter().map(|entry| entry.member.len());
+        let encoding = match entries.len() {
+            len if self.admits(len, lens.clone()) => Encoding::Packed,
+            len if len <= self.limits.members && self.has_room_for(len, lens.sum()) => Encoding::Indexed,
+            _ => return Err(entries),
+        };
         entries.sort_unstable_by(Entry::order);
-        Ok(Packed::from_sorted(meta, entries.iter().map(Entry::pair)))
+        Ok(Packed::from_sorted(meta, encoding, entries.iter().map(Entry::pair)))
     }
 
     /// `entries` gives any range of `len` entries.
@@ -114,7 +137,7 @@ impl SetBuilder<'_> {
             Tree::from_sorted(entries.into_iter())
         };
         let (tree, table) = workers.join(tree, || self.table(placed));
-        Content::Indexed(OwnedSet::new(meta, table, tree))
+        Content::Indexed(OwnedSet::new(meta, table, tree, self.backlog))
     }
 
     /// A set of `members`, which have valid scores. Of a repeated member, the last score counts.
@@ -135,7 +158,7 @@ impl SetBuilder<'_> {
         }
         pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)));
         let packs = self.admits(pairs.len(), pairs.iter().map(|(_, member)| member.len()));
-        packs.then(|| Packed::from_sorted(meta, pairs.iter().map(|&(score, member)| (member, score))))
+        packs.then(|| Packed::from_sorted(meta, Encoding::Packed, pairs.iter().map(|&(score, member)| (member, score))))
     }
 
     fn load_any(self, meta: Meta, members: &Members) -> Content {
@@ -163,17 +186,21 @@ impl SetBuilder<'_> {
             return Content::Packed(source.packed().cloned().unwrap_or_else(|| Packed::empty(Meta::INITIAL)));
         };
         let table = parallel::run(tree.len(), |workers| self.table(&self.place_tree(tree, workers)));
-        Content::Indexed(OwnedSet::new(Meta::INITIAL, table, tree.clone()))
+        Content::Indexed(OwnedSet::new(Meta::INITIAL, table, tree.clone(), self.backlog))
     }
 
-    /// The packed `view` after `changes` that leave `len` members, in whichever form that needs.
+    /// `packed` after `changes` that leave `len` members, in whichever form that needs.
     #[inline]
-    pub fn apply_to_packed(self, view: &View<'_>, meta: Meta, changes: &[Change], len: usize) -> Content {
-        let Form::Packed(packed) = view.form else { unreachable!("the view is packed") };
-        let added = changes.iter().filter(|change| change.growth() > 0);
+    pub fn apply_to_packed(self, packed: PackedView<'_>, meta: Meta, changes: &[Change], len: usize) -> Content {
+        let added = changes.iter().filter(|change| change.growth() > 0).map(|change| change.member.len());
         // Removals alone never unpack a set, even under lowered limits.
-        if added.clone().next().is_none() || self.admits(len, added.map(|change| change.member.len())) {
-            return Content::Packed(packed.apply(meta, changes));
+        let only_removes = added.clone().next().is_none();
+        let was_within = packed.encoding() == Encoding::Packed || self.shrinks_into_limits(packed, changes, len);
+        if was_within && (only_removes || self.admits(len, added.clone())) {
+            return Content::Packed(packed.apply(meta, Encoding::Packed, changes));
+        }
+        if only_removes || self.has_room_for(len, packed.member_bytes() + added.sum::<usize>()) {
+            return Content::Packed(packed.apply(meta, Encoding::Indexed, changes));
         }
         let changed = changed_members(changes);
         let kept = packed.iter().filter(|(member, _)| !changed.contains(member));
@@ -182,14 +209,23 @@ impl SetBuilder<'_> {
         parallel::run(len, |workers| self.build(meta, entries, workers))
     }
 
+    #[inline]
+    fn has_shrunk(self, from: usize, to: usize) -> bool {
+        to < from && to <= self.limits.members / 2
+    }
+
+    #[cold]
+    fn shrinks_into_limits(self, packed: PackedView<'_>, changes: &[Change], len: usize) -> bool {
+        let is_long = |member: &[u8]| member.len() > self.limits.member_len;
+        let growth: isize = changes.iter().filter(|change| is_long(&change.member)).map(Change::growth).sum();
+        self.has_shrunk(packed.len(), len)
+            && packed.iter().filter(|(member, _)| is_long(member)).count() as isize == -growth
+    }
+
     /// The set of `head` after `changes` that leave `len` members, if it has shrunk enough to be packed.
     #[inline]
     pub(super) fn repack(self, head: &Commit, meta: Meta, changes: &[Change], len: usize) -> Option<Packed> {
-        match len {
-            0 => Some(Packed::empty(meta)),
-            _ if len < head.len() && len <= self.limits.members / 2 => self.pack_table(head, meta, changes, len),
-            _ => None,
-        }
+        self.has_shrunk(head.len(), len).then(|| self.pack_table(head, meta, changes, len)).flatten()
     }
 
     #[cold]

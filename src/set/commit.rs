@@ -1,4 +1,4 @@
-//! The log of an indexed set.
+//! The chain of an indexed set's commits.
 //!
 //! A write takes effect when its commit becomes the key's head. It is then
 //! *settled*: linked from its predecessor and installed in the table. Anyone
@@ -6,39 +6,54 @@
 //! up nobody. Only settled commits get a successor or reach the order tree.
 //!
 //! A commit is retired once the tree has moved past it. So a thread that read a
-//! head while pinned may follow the log from there to its end.
+//! head while pinned may follow the chain from there to its end.
 #![allow(unsafe_code)]
 
-use std::{mem, ptr};
+use std::cell::Cell;
+use std::mem::{self, ManuallyDrop};
+use std::ptr;
 
 use smallvec::SmallVec;
 
-use super::{Indexed, Meta};
+use super::meta::{Meta, Size, footprint};
 use crate::Member;
 use crate::order::{Change, Tree};
-use crate::reclaim::{Block, Guard};
+use crate::reclaim::{Block, Garbage, Guard};
 use crate::sync::Ordering::{Acquire, Release};
-use crate::sync::{AtomicPtr, Mutex, spin_loop};
-use crate::table::{Installation, KnownEdit, Lookup, Patch, Replaced, Table};
-use crate::tuning::{ORDER_BATCH, PATIENCE};
+use crate::sync::{AtomicPtr, AtomicU64, Mutex, spin_loop};
+use crate::table::{Installation, KnownEdit, Lookup, Patch, Table};
+use crate::tuning::{ORDER_BATCH, PATCHED_CHANGES, PATIENCE, WEIGHT_BYTES};
 
 pub type Changes = SmallVec<[Change; 1]>;
 
+/// What a commit needs of its set.
+pub trait Owner {
+    fn table(&self) -> &Table;
+    /// The number of the newest commit that moved the set to another key.
+    fn moved_at(&self) -> &AtomicU64;
+}
+
 #[repr(C)]
-pub struct Commit {
+pub struct Commit<S> {
     /// First, as in a packed set.
     pub meta: Meta,
     installation: Installation,
-    next: AtomicPtr<Commit>,
-    set: *const Indexed,
+    next: AtomicPtr<Commit<S>>,
+    set: *const S,
+    /// The sum of the weights in the chain so far.
+    pub number: u64,
     len: u32,
-    /// Readers of earlier commits cannot undo this one, and must start again.
-    is_barrier: bool,
-    changes: Changes,
+    /// At least one, and at least the number of changes. Long members weigh more.
+    weight: u32,
+    bytes: usize,
+    changes: ManuallyDrop<Changes>,
     /// Valid only until this commit is settled.
-    previous: *const Commit,
-    /// The whole order, in place of `changes`, for a write too large to replay.
+    previous: *const Commit<S>,
+    /// The order after a write with too many changes to apply under the order lock.
     tree: Option<Box<Mutex<Option<Tree>>>>,
+    pub(super) moves_set: bool,
+    /// Only a holder of the order lock, or of the whole commit, touches this.
+    owns_changes: Cell<bool>,
 }
 
 impl KnownEdit for Change {
@@ -58,26 +73,24 @@ impl KnownEdit for Change {
     }
 }
 
-impl Commit {
+impl<S: Owner> Commit<S> {
     #[inline(always)]
-    pub(super) fn first(set: *const Indexed, meta: Meta, len: usize) -> Self {
+    pub(super) fn first(set: *const S, meta: Meta, size: Size) -> Self {
         Commit {
+            meta,
             installation: Installation::done(),
             next: AtomicPtr::new(ptr::null_mut()),
             set,
-            meta,
-            len: len as u32,
-            is_barrier: false,
-            changes: Changes::new(),
+            number: 0,
+            len: size.members as u32,
+            weight: 0,
+            bytes: size.bytes,
+            changes: ManuallyDrop::default(),
             previous: ptr::null(),
             tree: None,
+            moves_set: false,
+            owns_changes: Cell::new(true),
         }
-    }
-
-    #[inline(always)]
-    fn successor(&self, meta: Meta, len: usize, change_count: usize, installation: Installation) -> Commit {
-        let version = meta.version.max(self.meta.version + change_count.max(1) as u64);
-        Commit { installation, previous: self, ..Commit::first(self.set, Meta { version, ..meta }, len) }
     }
 
     /// A commit of `changes`, which it takes, and the patch for its writer to apply.
@@ -86,46 +99,52 @@ impl Commit {
     pub(super) fn append<'a>(
         &'a self,
         meta: Meta,
-        len: usize,
         changes: &mut Changes,
         lookup: Option<Lookup<'a>>,
-    ) -> (Block<Commit>, Patch<'a>) {
-        let patch = lookup.map_or_else(|| self.table().patch(changes), |lookup| Patch::one(lookup, &changes[0]));
+    ) -> (Block<Self>, Patch<'a>) {
+        let patch = match lookup {
+            Some(lookup) => Patch::one(lookup, &changes[0]),
+            None => (changes.len() <= PATCHED_CHANGES).then(|| self.table().patch(changes)).flatten(),
+        };
         let (installation, patch) = Installation::prepare(patch, || self.table().plan(changes));
-        let mut commit = Block::new_with(|| self.successor(meta, len, changes.len(), installation));
-        mem::swap(&mut commit.changes, changes);
+        let (mut size, mut weight) = (self.size(), 0);
+        for change in changes.iter() {
+            let (growth, len) = (change.growth(), change.member.len());
+            size.members = size.members.wrapping_add_signed(growth);
+            size.bytes = size.bytes.wrapping_add_signed(growth * footprint(len) as isize);
+            weight += 1 + len / WEIGHT_BYTES;
+        }
+        let weight = u32::try_from(weight.max(1)).unwrap_or(u32::MAX);
+        let mut commit = Block::new_with(|| Commit::first(self.set, meta, size));
+        (commit.installation, commit.previous) = (installation, self);
+        (commit.number, commit.weight) = (self.number + u64::from(weight), weight);
+        mem::swap(&mut *commit.changes, changes);
         (commit, patch)
     }
 
-    /// A commit of very many `changes`, which lead to `tree`, and what it replaces in the table.
-    pub(super) fn append_tree(&self, meta: Meta, changes: &[Change], tree: Tree) -> (Block<Commit>, Replaced) {
-        let mut plan = self.table().plan(changes);
-        let replaced = plan.take_replaced();
-        let mut commit = Block::new(self.successor(meta, tree.len(), changes.len(), Installation::of(plan)));
-        commit.is_barrier = true;
-        commit.tree = Some(Box::new(Mutex::new(Some(tree))));
-        (commit, replaced)
+    pub(super) fn bring_tree(&mut self, tree: Tree) {
+        self.tree = Some(Box::new(Mutex::new(Some(tree))));
     }
 
     /// Later commits belong to another key, so readers of the old key must not answer from them.
     pub(super) fn mark_moved(&mut self) {
-        self.is_barrier = true;
+        self.moves_set = true;
     }
 
     #[inline]
-    pub fn set(&self) -> &Indexed {
+    pub fn set(&self) -> &S {
         // SAFETY: a set is freed only with its newest commits, and retired no earlier than any older one is read.
         unsafe { &*self.set }
     }
 
     #[inline]
-    pub fn set_ptr(&self) -> *const Indexed {
+    pub(super) fn set_ptr(&self) -> *const S {
         self.set
     }
 
     #[inline]
     pub fn table(&self) -> &Table {
-        &self.set().table
+        self.set().table()
     }
 
     #[inline]
@@ -133,16 +152,20 @@ impl Commit {
         self.len as usize
     }
 
-    /// True of about one commit in each batch of changes, so that writers share the work without talking.
     #[inline]
-    pub(super) fn completes_batch(&self) -> bool {
-        self.meta.version as usize % ORDER_BATCH < self.changes.len().max(1)
+    pub fn size(&self) -> Size {
+        Size { members: self.len(), bytes: self.bytes }
     }
 
-    /// The bytes that freeing this commit returns, at most.
     #[inline]
-    pub(super) fn size(&self) -> usize {
-        size_of::<Commit>() + self.changes.iter().map(|change| size_of::<Change>() + change.member.len()).sum::<usize>()
+    pub(super) fn weight(&self) -> usize {
+        self.weight as usize
+    }
+
+    /// How many multiples of a batch the chain passes with this commit. Writers thus share out work without talking.
+    #[inline]
+    pub(super) fn completed_batches(&self) -> u64 {
+        self.number / ORDER_BATCH as u64 - (self.number - u64::from(self.weight)) / ORDER_BATCH as u64
     }
 
     #[inline]
@@ -150,55 +173,64 @@ impl Commit {
         self.tree.as_ref().and_then(|tree| tree.lock().take())
     }
 
+    /// Frees large changes without waiting for a successor, which an idle set never gets.
+    ///
+    /// # Safety
+    /// The caller holds the order lock and has just applied this commit to the tree. Only
+    /// threads that are already pinned can then still read its changes.
     #[inline]
-    pub(super) fn next_ptr(&self) -> *mut Commit {
+    pub(super) unsafe fn retire_changes_if_large(&self, guard: &Guard) {
+        if self.weight() > ORDER_BATCH {
+            self.owns_changes.set(false);
+            let bytes = self.changes.iter().map(|change| size_of::<Change>() + change.member.len()).sum();
+            // SAFETY: the commit no longer drops them.
+            guard.retire(Garbage::of(unsafe { ptr::read(&*self.changes) }), bytes);
+        }
+    }
+
+    #[inline]
+    pub(super) fn next_ptr(&self) -> *mut Self {
         // Acquire pairs with `link`.
         self.next.load(Acquire)
     }
 
     #[inline]
-    pub(super) fn next(&self) -> Option<&Commit> {
-        // SAFETY: commits are retired in log order, so the next one lives as long as this one can be read.
+    pub(super) fn next(&self) -> Option<&Self> {
+        // SAFETY: commits are retired in chain order, so the next one lives as long as this one can be read.
         unsafe { self.next_ptr().as_ref() }
     }
 
+    /// The commits after this one, up to `last` or else to the end of the chain.
     #[inline]
-    pub(super) fn changes(&self) -> &[Change] {
-        &self.changes
-    }
-
-    /// The changes after this commit, up to `last` or else to the end of the log.
-    #[inline]
-    pub(super) fn changes_until<'a>(&'a self, last: Option<&'a Commit>) -> impl Iterator<Item = &'a Change> {
+    pub(super) fn later<'a>(&'a self, last: Option<&'a Self>) -> impl Iterator<Item = &'a [Change]> {
         let mut current = self;
-        let later = std::iter::from_fn(move || {
+        std::iter::from_fn(move || {
             if last.is_some_and(|last| ptr::eq(current, last)) {
                 return None;
             }
             current = current.next()?;
-            Some(current)
-        });
-        later.flat_map(|commit| &commit.changes)
+            Some(&current.changes[..])
+        })
     }
 
-    /// Whether all that was read since this commit was loaded can be trusted.
+    /// Whether the set still belonged to this commit's key during all that was read since it was loaded.
     #[inline]
     pub fn is_intact(&self) -> bool {
-        // Acquire pairs with `link`, which precedes every effect of a barrier.
-        self.set().barrier.load(Acquire) <= self.meta.version
+        // Acquire pairs with `link`, which precedes every effect of a move.
+        self.set().moved_at().load(Acquire) <= self.number
     }
 }
 
-// These take the pointer that was published, because the log later frees the commit through it.
-impl Commit {
+// These take the pointer that was published, because the chain later frees the commit through it.
+impl<S: Owner> Commit<S> {
     /// # Safety
     /// The commit has taken effect, and was seen unsettled under the current pin.
     #[inline]
-    unsafe fn link(this: *mut Commit) {
+    unsafe fn link(this: *mut Self) {
         // SAFETY: the predecessor is retired only once this commit is settled, so after we pinned.
         let (commit, previous) = unsafe { (&*this, &*(*this).previous) };
-        if commit.is_barrier {
-            commit.set().barrier.fetch_max(commit.meta.version, Release);
+        if commit.moves_set {
+            commit.set().moved_at().fetch_max(commit.number, Release);
         }
         // Release pairs with `next_ptr`. Linking comes before installing, so who sees an effect can undo it.
         previous.next.store(this, Release);
@@ -209,7 +241,7 @@ impl Commit {
     /// # Safety
     /// The commit has taken effect, and `patch` came with it. Since before that the caller has held `guard`.
     #[inline]
-    pub(super) unsafe fn complete(this: *mut Commit, patch: &Patch<'_>, guard: &Guard) {
+    pub(super) unsafe fn complete(this: *mut Self, patch: &Patch<'_>, guard: &Guard) {
         // SAFETY: the caller's promise.
         unsafe {
             let commit = &*this;
@@ -221,7 +253,7 @@ impl Commit {
     /// # Safety
     /// The commit has taken effect, and was read under `guard`.
     #[inline]
-    pub(super) unsafe fn settle(this: *mut Commit, guard: &Guard) {
+    pub(super) unsafe fn settle(this: *mut Self, guard: &Guard) {
         // SAFETY: the caller's promise.
         unsafe {
             if !(*this).installation.is_done() {
@@ -233,12 +265,12 @@ impl Commit {
     /// # Safety
     /// As for `link`.
     #[cold]
-    unsafe fn help(this: *mut Commit, guard: &Guard) {
+    unsafe fn help(this: *mut Self, guard: &Guard) {
         const CHANGES_PER_PATIENCE: usize = 16;
         // SAFETY: the caller's promise.
         let commit = unsafe { &*this };
         // The writer is usually a few instructions from done, and helping may copy a bucket for each change.
-        let spins = PATIENCE * (1 + commit.changes.len() / CHANGES_PER_PATIENCE);
+        let spins = PATIENCE * (1 + commit.changes.len().min(PATCHED_CHANGES) / CHANGES_PER_PATIENCE);
         let finished = std::iter::repeat_n((), spins).any(|()| {
             spin_loop();
             commit.installation.is_done()
@@ -247,15 +279,18 @@ impl Commit {
             // SAFETY: the caller's promise.
             unsafe {
                 Commit::link(this);
-                (*this).install(guard);
+                commit.installation.finish(commit.table(), &commit.changes, guard);
             }
         }
     }
+}
 
-    /// # Safety
-    /// As for `link`, which has been called.
-    unsafe fn install(&self, guard: &Guard) {
-        // SAFETY: the caller's promise.
-        unsafe { self.installation.finish(self.table(), &self.changes, guard) }
+impl<S> Drop for Commit<S> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.owns_changes.get() {
+            // SAFETY: they have not been retired, and are not used again.
+            unsafe { ManuallyDrop::drop(&mut self.changes) };
+        }
     }
 }

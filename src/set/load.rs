@@ -4,8 +4,9 @@
 
 use hashbrown::HashSet;
 
+use super::build::{Content, SetBuilder};
 use super::indexed::OwnedSet;
-use super::{Content, Meta, SetBuilder};
+use super::meta::Meta;
 use crate::order::{Entry, Tree};
 use crate::parallel;
 use crate::position::Position;
@@ -28,7 +29,7 @@ impl SetBuilder<'_> {
             let table = Table::from_groups(self.positions, placed, |(position, entry)| {
                 (*position, &entry.member, entry.score.to_bits())
             });
-            Some(Content::Indexed(OwnedSet::new(meta, table, tree)))
+            Some(Content::Indexed(OwnedSet::new(meta, table, tree, self.backlog)))
         })
     }
 }

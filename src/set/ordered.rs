@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::Commit;
+use super::indexed::Commit;
 use super::packed::PackedView;
 use crate::order::{Change, Cut, Side, Tree};
 use crate::{Member, Members};
@@ -22,11 +22,38 @@ pub enum Ordered<'a> {
     Tree(&'a Tree, Pending<'a>),
 }
 
+/// A member's place in its set.
+#[derive(Clone, Copy)]
+pub struct Rank {
+    pub(super) rank: usize,
+    pub(super) score: f64,
+    pub(super) len: usize,
+}
+
+impl Rank {
+    #[inline]
+    pub(super) fn of(ordered: &Ordered<'_>, member: &[u8], score: f64) -> Self {
+        let rank = ordered.count_before(Cut::before(score, member).on(Side::BeforeExisting));
+        Rank { rank, score, len: ordered.len() }
+    }
+
+    #[inline]
+    pub fn ascending(self) -> (usize, f64) {
+        (self.rank, self.score)
+    }
+
+    #[inline]
+    pub fn descending(self) -> (usize, f64) {
+        // A view that is not intact may hold nonsense, which its caller discards.
+        (self.len.saturating_sub(self.rank + 1), self.score)
+    }
+}
+
 /// The changes that a tree lacks.
 #[derive(Clone, Copy)]
 pub struct Pending<'a> {
     /// Those after the first commit, up to the second.
-    pub(super) logged: Option<(&'a Commit, &'a Commit)>,
+    pub(super) committed: Option<(&'a Commit, &'a Commit)>,
     /// Then those of a transaction.
     pub(super) staged: &'a [Change],
     /// The number of members once all are applied.
@@ -36,12 +63,8 @@ pub struct Pending<'a> {
 impl<'a> Pending<'a> {
     #[inline]
     fn for_each(self, mut visit: impl FnMut(&'a Change)) {
-        if let Some((applied, last)) = self.logged {
-            let mut commit = applied;
-            while !std::ptr::eq(commit, last) {
-                commit = commit.next().expect("`last` is later in the log");
-                commit.changes().iter().for_each(&mut visit);
-            }
+        if let Some((applied, last)) = self.committed {
+            applied.later(Some(last)).for_each(|changes| changes.iter().for_each(&mut visit));
         }
         self.staged.iter().for_each(visit);
     }
@@ -49,8 +72,8 @@ impl<'a> Pending<'a> {
     /// At least the number of changes.
     #[inline]
     fn most(self) -> usize {
-        let logged = self.logged.map_or(0, |(applied, last)| last.meta.version - applied.meta.version);
-        logged as usize + self.staged.len()
+        let committed = self.committed.map_or(0, |(applied, last)| last.number - applied.number);
+        committed as usize + self.staged.len()
     }
 }
 
@@ -63,7 +86,7 @@ enum Window<'a> {
 
 impl<'a> Ordered<'a> {
     pub(super) fn of_tree(tree: &'a Tree) -> Self {
-        Ordered::Tree(tree, Pending { logged: None, staged: &[], len: tree.len() })
+        Ordered::Tree(tree, Pending { committed: None, staged: &[], len: tree.len() })
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! The small form: all members in one immutable allocation, in score order.
 //!
 //! ```text
-//! count: u16 | lengths: u8 | tags: u8 | scores: f64 | members, end to end
+//! count and encoding: u16 | lengths: u16 | tags: u8 | scores: f64 | members, end to end
 //! ```
 //!
 //! Tags are one hash byte for each member. Only sets too long to search
@@ -13,20 +13,35 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
-use super::Meta;
+use super::meta::{Encoding, Meta};
 use super::shared_block::SharedBlock;
 use crate::Members;
 use crate::member::same_bytes;
 use crate::order::{Change, Cut, Side};
 
 const TAGGED_FROM: usize = 17;
+/// Set in the count of a set that has a member beyond the limits, and so counts as indexed.
+const BEYOND_LIMITS: u16 = 1 << 15;
+
+type Len = [u8; 2];
+
+#[inline(always)]
+fn read_len(len: Len) -> usize {
+    u16::from_ne_bytes(len).into()
+}
+
+#[inline(always)]
+fn len_of(member: &[u8]) -> Len {
+    (member.len() as u16).to_ne_bytes()
+}
 
 #[derive(Clone)]
 pub struct Packed(pub(super) SharedBlock);
 
 #[derive(Clone, Copy, Default)]
 pub struct PackedView<'a> {
-    lens: &'a [u8],
+    is_beyond_limits: bool,
+    lens: &'a [Len],
     tags: &'a [u8],
     scores: &'a [[u8; 8]],
     bytes: &'a [u8],
@@ -85,21 +100,25 @@ fn tag_count(count: usize) -> usize {
 }
 
 #[inline]
-fn total(lens: &[u8]) -> usize {
-    lens.iter().map(|&len| u32::from(len)).sum::<u32>() as usize
+fn total(lens: &[Len]) -> usize {
+    lens.iter().map(|&len| read_len(len) as u32).sum::<u32>() as usize
 }
 
 impl Packed {
     pub fn empty(meta: Meta) -> Self {
-        Packed::build(meta, 0, 0, |_| ())
+        Packed::build(meta, Encoding::Packed, 0, 0, |_| ())
     }
 
-    /// `entries` are ascending, and within the highest [`super::PackedLimits`].
-    pub fn from_sorted<'a>(meta: Meta, entries: impl ExactSizeIterator<Item = (&'a [u8], f64)> + Clone) -> Self {
+    /// `entries` are ascending, at most 4096, and each shorter than 64 KiB.
+    pub fn from_sorted<'a>(
+        meta: Meta,
+        encoding: Encoding,
+        entries: impl ExactSizeIterator<Item = (&'a [u8], f64)> + Clone,
+    ) -> Self {
         let member_bytes = entries.clone().map(|(member, _)| member.len()).sum();
-        Packed::build(meta, entries.len(), member_bytes, |[mut lens, mut tags, mut scores, mut bytes]| {
+        Packed::build(meta, encoding, entries.len(), member_bytes, |[mut lens, mut tags, mut scores, mut bytes]| {
             for (member, score) in entries {
-                lens.put(&[member.len() as u8]);
+                lens.put(&len_of(member));
                 if !tags.0.is_empty() {
                     tags.put(&[tag(member)]);
                 }
@@ -116,13 +135,20 @@ impl Packed {
 
     /// `fill` writes the lengths, tags, scores and members.
     #[inline(always)]
-    fn build(meta: Meta, count: usize, member_bytes: usize, fill: impl FnOnce([Column<'_>; 4])) -> Self {
-        Packed(SharedBlock::new(meta, 2 + 9 * count + tag_count(count) + member_bytes, |buffer| {
+    fn build(
+        meta: Meta,
+        encoding: Encoding,
+        count: usize,
+        member_bytes: usize,
+        fill: impl FnOnce([Column<'_>; 4]),
+    ) -> Self {
+        Packed(SharedBlock::new(meta, 2 + 10 * count + tag_count(count) + member_bytes, |buffer| {
             let (header, rest) = buffer.split_at_mut(2);
-            let (lens, rest) = rest.split_at_mut(count);
+            let (lens, rest) = rest.split_at_mut(2 * count);
             let (tags, rest) = rest.split_at_mut(tag_count(count));
             let (scores, bytes) = rest.split_at_mut(8 * count);
-            header.copy_from_slice(&(count as u16).to_ne_bytes());
+            let flag = if encoding == Encoding::Packed { 0 } else { BEYOND_LIMITS };
+            header.copy_from_slice(&(count as u16 | flag).to_ne_bytes());
             fill([Column(lens), Column(tags), Column(scores), Column(bytes)]);
         }))
     }
@@ -146,16 +172,26 @@ impl Packed {
 impl<'a> PackedView<'a> {
     #[inline]
     pub(super) fn count_in(data: &[u8]) -> usize {
-        u16::from_ne_bytes([data[0], data[1]]).into()
+        (u16::from_ne_bytes([data[0], data[1]]) & !BEYOND_LIMITS).into()
     }
 
     #[inline]
     pub(super) fn parse(data: &'a [u8]) -> Self {
         let count = Self::count_in(data);
-        let (lens, rest) = data[2..].split_at(count);
+        let (lens, rest) = data[2..].split_at(2 * count);
         let (tags, rest) = rest.split_at(tag_count(count));
         let (scores, bytes) = rest.split_at(8 * count);
-        PackedView { lens, tags, scores: scores.as_chunks().0, bytes }
+        let is_beyond_limits = u16::from_ne_bytes([data[0], data[1]]) & BEYOND_LIMITS != 0;
+        PackedView { is_beyond_limits, lens: lens.as_chunks().0, tags, scores: scores.as_chunks().0, bytes }
+    }
+
+    #[inline]
+    pub fn encoding(&self) -> Encoding {
+        if self.is_beyond_limits { Encoding::Indexed } else { Encoding::Packed }
+    }
+
+    pub fn member_bytes(&self) -> usize {
+        self.bytes.len()
     }
 
     #[inline]
@@ -165,7 +201,7 @@ impl<'a> PackedView<'a> {
 
     pub fn memory_usage(&self) -> usize {
         let header = size_of::<Meta>() + 10;
-        header + 9 * self.len() + self.tags.len() + self.bytes.len()
+        header + 10 * self.len() + self.tags.len() + self.bytes.len()
     }
 
     #[inline]
@@ -175,7 +211,7 @@ impl<'a> PackedView<'a> {
 
     #[inline]
     pub fn member(&self, rank: usize) -> &'a [u8] {
-        &self.bytes[total(&self.lens[..rank])..][..self.lens[rank].into()]
+        &self.bytes[total(&self.lens[..rank])..][..read_len(self.lens[rank])]
     }
 
     #[inline]
@@ -186,6 +222,7 @@ impl<'a> PackedView<'a> {
             tags: self.tags.get(ranks.clone()).unwrap_or_default(),
             scores: &self.scores[ranks],
             bytes: &self.bytes[before..self.bytes.len() - after],
+            ..*self
         }
     }
 
@@ -198,7 +235,7 @@ impl<'a> PackedView<'a> {
     pub fn append_to(&self, list: &mut Members) {
         let mut end = 0;
         let entries = self.lens.iter().zip(self.scores).map(|(&len, &score)| {
-            end += usize::from(len);
+            end += read_len(len);
             (end, f64::from_ne_bytes(score))
         });
         list.reserve_with(|| (self.len(), self.bytes.len()));
@@ -211,7 +248,7 @@ impl<'a> PackedView<'a> {
             let mut rest = self.bytes;
             self.lens
                 .iter()
-                .position(|&len| rest.split_off(..len.into()).is_some_and(|other| same_bytes(other, member)))
+                .position(|&len| rest.split_off(..read_len(len)).is_some_and(|other| same_bytes(other, member)))
         } else {
             memchr::memchr_iter(tag(member), self.tags).find(|&rank| same_bytes(self.member(rank), member))
         }
@@ -234,7 +271,7 @@ impl<'a> PackedView<'a> {
     }
 
     /// The set after `changes` to distinct members, which keep it within the limits.
-    pub fn apply(&self, meta: Meta, changes: &[Change]) -> Packed {
+    pub fn apply(&self, meta: Meta, encoding: Encoding, changes: &[Change]) -> Packed {
         let mut edits = SmallVec::<[Edit<'_>; 4]>::new();
         let (mut count, mut member_bytes) = (self.len(), self.bytes.len());
         for change in changes {
@@ -257,8 +294,8 @@ impl<'a> PackedView<'a> {
             insertions_first(a).cmp(&insertions_first(b)).then_with(by_entry)
         });
 
-        Packed::build(meta, count, member_bytes, |[lens, tags, scores, bytes]| {
-            lens.splice(self.lens, edits, |rank| rank, |lens, _, member| lens.put(&[member.len() as u8]));
+        Packed::build(meta, encoding, count, member_bytes, |[lens, tags, scores, bytes]| {
+            lens.splice(self.lens.as_flattened(), edits, |rank| 2 * rank, |lens, _, member| lens.put(&len_of(member)));
             if !tags.0.is_empty() {
                 self.splice_tags(tags, edits);
             }
@@ -285,7 +322,7 @@ impl<'a> PackedView<'a> {
 
 #[derive(Clone)]
 pub struct PackedIter<'a> {
-    entries: std::iter::Zip<std::slice::Iter<'a, u8>, std::slice::Iter<'a, [u8; 8]>>,
+    entries: std::iter::Zip<std::slice::Iter<'a, Len>, std::slice::Iter<'a, [u8; 8]>>,
     bytes: &'a [u8],
 }
 
@@ -295,7 +332,7 @@ impl<'a> Iterator for PackedIter<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let (&len, &score) = self.entries.next()?;
-        Some((self.bytes.split_off(..len.into())?, f64::from_ne_bytes(score)))
+        Some((self.bytes.split_off(..read_len(len))?, f64::from_ne_bytes(score)))
     }
 
     #[inline]
@@ -308,6 +345,6 @@ impl DoubleEndedIterator for PackedIter<'_> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
         let (&len, &score) = self.entries.next_back()?;
-        Some((self.bytes.split_off(self.bytes.len() - usize::from(len)..)?, f64::from_ne_bytes(score)))
+        Some((self.bytes.split_off(self.bytes.len() - read_len(len)..)?, f64::from_ne_bytes(score)))
     }
 }

@@ -4,9 +4,11 @@ use std::ops::RangeInclusive;
 
 use memchr::memmem::Finder;
 
+use super::indexed::Commit;
+use super::meta::Encoding;
 use super::packed::PackedView;
-use super::view::Form;
-use super::{Commit, Staged, View};
+use super::staged::Staged;
+use super::view::{Form, View};
 use crate::position::{Position, Positions};
 use crate::table::{Records, Run, Walked};
 use crate::tuning::SCAN_STEP;
@@ -67,12 +69,33 @@ impl ScanStep<'_> {
     pub fn run(&self, view: &View<'_>, page: &mut Members) -> Walked {
         match view.form {
             Form::Packed(packed) => self.scan_packed(packed, page),
-            Form::Indexed(head, Some(staged)) if !staged.changes().is_empty() => self.scan_staged(head, staged, page),
-            Form::Indexed(head, _) => {
-                let expected = self.count.min(head.len()).min(SCAN_STEP);
+            Form::Indexed(head, Some(staged)) => self.scan_staged(head, staged, page),
+            Form::Indexed(head, None) => {
+                let (earlier, expected) = (page.len(), self.count.min(head.len()).min(SCAN_STEP));
                 let visit = |records: Records<'_>| self.append(records, expected, page);
-                head.table().walk(self.range.clone(), self.count, head.len(), visit)
+                let walked = head.table().walk(self.range.clone(), self.count, head.len(), visit);
+                if !head.is_intact() {
+                    self.undo_later_changes(view, walked.next, earlier, page);
+                }
+                walked
             }
+        }
+    }
+
+    fn has_passed(&self, member: &[u8], next: Option<Position>) -> bool {
+        let position = self.positions.of(member);
+        self.range.contains(&position) && next.is_none_or(|next| position < next)
+    }
+
+    /// The set has been renamed, so all but the `earlier` members of the page may show writes to another key.
+    #[cold]
+    fn undo_later_changes(&self, view: &View<'_>, next: Option<Position>, earlier: usize, page: &mut Members) {
+        let changed = view.scores_since_changed();
+        let kept =
+            page.iter().enumerate().filter(|(index, (member, _))| *index < earlier || !changed.contains_key(member));
+        *page = kept.map(|(_, pair)| pair).collect();
+        for (member, score) in changed {
+            score.filter(|_| self.has_passed(member, next)).inspect(|&score| self.offer(member, score, page));
         }
     }
 
@@ -96,7 +119,7 @@ impl ScanStep<'_> {
     }
 
     fn scan_packed(&self, packed: PackedView<'_>, page: &mut Members) -> Walked {
-        if self.whole_if_packed {
+        if self.whole_if_packed && packed.encoding() == Encoding::Packed {
             match self.filter {
                 None => packed.append_to(page),
                 Some(_) => packed.iter().for_each(|(member, score)| self.offer(member, score, page)),
@@ -126,9 +149,7 @@ impl ScanStep<'_> {
             next = walked.next;
         }
         for change in staged.changes() {
-            let position = self.positions.of(&change.member);
-            let was_passed = self.range.contains(&position) && next.is_none_or(|next| position < next);
-            if let Some(score) = change.after().filter(|_| was_passed) {
+            if let Some(score) = change.after().filter(|_| self.has_passed(&change.member, next)) {
                 examined += 1;
                 self.offer(&change.member, score, page);
             }

@@ -9,9 +9,9 @@ use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashTable;
 
-use super::packed::{PackedIter, PackedView};
-use super::view::Form;
-use super::{Encoding, Ordered, Packed, Rank, View};
+use super::meta::Encoding;
+use super::ordered::{Ordered, Rank};
+use super::packed::{Packed, PackedIter, PackedView};
 use crate::clock::Millis;
 use crate::order::{self, Cut, Tree};
 use crate::position::Positions;
@@ -32,7 +32,7 @@ enum Body {
 
 struct TreeSnapshot {
     tree: Tree,
-    /// The id and version of the live set that this was taken from.
+    /// The id and commit number of the live set that this was taken from.
     source: Option<(usize, u64)>,
     /// Ranks by member.
     index: OnceLock<(Positions, HashTable<u32>)>,
@@ -83,7 +83,7 @@ impl SetSnapshot {
     }
 
     pub fn encoding(&self) -> Encoding {
-        self.tree().map_or(Encoding::Packed, |_| Encoding::Indexed)
+        self.tree().map_or_else(|| self.packed_view().encoding(), |_| Encoding::Indexed)
     }
 
     pub fn ordered(&self) -> Ordered<'_> {
@@ -110,15 +110,17 @@ impl SetSnapshot {
         }
     }
 
-    /// Asks `live`, a view of the key that this was taken from, about `member`.
-    pub fn hint(&self, live: &View<'_>, member: &[u8]) -> LiveHint {
-        let (Body::Tree(taken), Form::Indexed(head, _)) = (&self.body, live.form) else { return LiveHint::Unknown };
-        let Some((_, version)) = taken.source.filter(|&(id, _)| id == head.set().id) else { return LiveHint::Unknown };
-        let score = live.score(member);
-        if head.meta.version == version || score.is_some_and(|score| taken.holds(member, score)) {
-            return LiveHint::Score(score);
+    pub fn source(&self) -> Option<(usize, u64)> {
+        match &self.body {
+            Body::Packed(_) => None,
+            Body::Tree(taken) => taken.source,
         }
-        LiveHint::Unknown
+    }
+
+    pub(super) fn holds(&self, member: &[u8], score: f64) -> bool {
+        let ordered = self.ordered();
+        let rank = ordered.count_before(Cut::before(score, member));
+        rank < self.len && ordered.get(rank) == (member, score)
     }
 
     pub fn score(&self, member: &[u8], hint: impl FnOnce() -> LiveHint) -> Option<f64> {
@@ -141,11 +143,6 @@ impl SetSnapshot {
 }
 
 impl TreeSnapshot {
-    fn holds(&self, member: &[u8], score: f64) -> bool {
-        let rank = self.tree.count_before(Cut::before(score, member));
-        rank < self.tree.len() && matches!(self.tree.get(rank), (found, at) if at == score && **found == *member)
-    }
-
     fn look_up(&self, member: &[u8]) -> Option<f64> {
         let (positions, ranks) = self.index.get_or_init(|| {
             let (positions, mut ranks) = (Positions::new(), HashTable::with_capacity(self.tree.len()));

@@ -1,16 +1,19 @@
-//! A key's state as one tagged pointer, and the state that a write leads to.
+//! A key's state as one tagged pointer, before and after it takes effect.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::ptr;
 
-use super::indexed::OwnedSet;
-use super::packed::PackedView;
+use triomphe::Arc;
+
+use super::build::Content;
+use super::indexed::{Commit, Indexed};
+use super::meta::{Meta, Size};
+use super::packed::{Packed, PackedView};
 use super::shared_block::SharedBlock;
-use super::view::Form;
-use super::{Commit, Content, Effect, Indexed, Meta, Pace, Packed, SetBuilder, SetSnapshot, View, Write};
-use crate::clock::Millis;
+use super::snapshot::SetSnapshot;
+use super::view::{Form, View};
 use crate::reclaim::{Block, Garbage, Guard};
 use crate::sync::prefetch_bytes;
 use crate::table::Patch;
@@ -18,6 +21,8 @@ use crate::tuning::TYPICAL_PACKED_BYTES;
 
 /// Set in the pointer to a commit. The next bit up is left to the keyspace.
 const COMMIT_TAG: usize = 1;
+/// With the allocator's own.
+const PACKED_HEADER_BYTES: usize = 48;
 
 /// A state that a key has, or had, and that stays allocated for `'a`. A commit here is settled.
 #[derive(Clone, Copy)]
@@ -109,6 +114,16 @@ impl<'a> State<'a> {
     }
 
     #[inline]
+    pub fn size(self) -> Size {
+        match self.target() {
+            Target::Packed(data) => {
+                Size { members: PackedView::count_in(data), bytes: PACKED_HEADER_BYTES + data.len() }
+            }
+            Target::Indexed(commit) => commit.size(),
+        }
+    }
+
+    #[inline]
     pub fn is_empty(self) -> bool {
         self.len() == 0
     }
@@ -122,35 +137,37 @@ impl<'a> State<'a> {
         View { form, deadline: self.meta().deadline }
     }
 
-    /// See [`Indexed::follow`].
-    #[inline]
-    pub fn follow(self) -> Pace {
-        self.commit().map_or(Pace::default(), |commit| commit.set().follow(commit))
-    }
-
     /// To be trusted only if the view is intact afterwards.
     pub fn snapshot(self) -> SetSnapshot {
         self.view().snapshot(self.packed())
     }
 
-    /// What to free once no key has this state or a later one of the same set,
-    /// and its size if it is small. Commits are freed by their set.
+    /// Gives up the key's reference to its set, which frees its own commits.
     ///
     /// # Safety
-    /// Called once for a packed state, and once for all states of a set.
+    /// Called once for a packed state, and once for all states of a set, when no key has it any more.
     #[inline]
-    pub unsafe fn into_garbage(self) -> (Garbage, Option<usize>) {
+    pub unsafe fn into_garbage(self) -> Garbage {
         unsafe fn free_packed(raw: *mut ()) {
             // SAFETY: this is the key's reference.
             drop(ManuallyDrop::into_inner(unsafe { SharedBlock::from_raw(raw) }));
         }
         // SAFETY: the caller's promise.
         unsafe {
-            match self.target() {
-                Target::Packed(data) => (Garbage::new(self.0, free_packed), Some(32 + data.len())),
-                Target::Indexed(commit) => (Garbage::boxed(commit.set_ptr()), None),
+            match self.set() {
+                None => Garbage::new(self.0, free_packed),
+                Some(set) => Garbage::of(Arc::from_raw(set)),
             }
         }
+    }
+
+    /// # Safety
+    /// As for `into_garbage`.
+    #[inline]
+    pub unsafe fn retire(self, guard: &Guard) {
+        let bytes = self.size().bytes;
+        // SAFETY: the caller's promise.
+        guard.retire(unsafe { self.into_garbage() }, bytes);
     }
 }
 
@@ -159,40 +176,17 @@ pub struct NewState<'a>(Kind<'a>);
 
 enum Kind<'a> {
     Whole(Content),
-    /// The commit is dropped before the set that it may own.
-    Appended {
-        commit: Block<Commit>,
-        patch: Patch<'a>,
-        _created: Option<OwnedSet>,
-    },
+    Appended(Block<Commit>, Patch<'a>),
 }
 
 impl<'a> NewState<'a> {
-    pub fn empty(meta: Meta) -> Self {
-        Packed::empty(Meta { deadline: Millis::NEVER, ..meta }).into()
+    pub fn empty(version: u64) -> Self {
+        Content::Packed(Packed::empty(Meta { version, ..Meta::INITIAL })).into()
     }
 
     #[inline]
-    pub(super) fn appended((commit, patch): (Block<Commit>, Patch<'a>), created: Option<OwnedSet>) -> Self {
-        NewState(Kind::Appended { commit, patch, _created: created })
-    }
-
-    /// The state after a non-empty `write` to `view`, whose meta is `meta`.
-    #[inline(always)]
-    pub fn after(view: &View<'a>, meta: Meta, write: &mut Write<'a>, builder: SetBuilder<'_>) -> Self {
-        let len = write.len_after(view);
-        let meta = match write.effect {
-            Some(Effect::SetDeadline(deadline)) => meta.next(deadline),
-            None if len > 0 => meta.next(meta.deadline),
-            Some(Effect::Delete) | None => return NewState::empty(meta.next(Millis::NEVER)),
-        };
-        let Form::Indexed(head, _) = view.form else {
-            return builder.apply_to_packed(view, meta, &write.changes, len).into();
-        };
-        match builder.repack(head, meta, &write.changes, len) {
-            Some(packed) => packed.into(),
-            None => NewState::appended(head.append(meta, len, &mut write.changes, write.lookup), None),
-        }
+    pub(super) fn appended(commit: Block<Commit>, patch: Patch<'a>) -> Self {
+        NewState(Kind::Appended(commit, patch))
     }
 
     /// The indexed set that the state goes on with, if it does.
@@ -200,7 +194,7 @@ impl<'a> NewState<'a> {
     pub fn continued_set(&self) -> Option<*const Indexed> {
         match &self.0 {
             Kind::Whole(_) => None,
-            Kind::Appended { commit, .. } => Some(commit.set_ptr()),
+            Kind::Appended(commit, _) => Some(commit.set_ptr()),
         }
     }
 
@@ -209,35 +203,29 @@ impl<'a> NewState<'a> {
         let tagged = |commit: *mut Commit| commit.cast::<()>().wrapping_byte_add(COMMIT_TAG);
         match &self.0 {
             Kind::Whole(Content::Packed(packed)) => packed.0.as_raw(),
-            Kind::Whole(Content::Indexed(set)) => tagged(set.first()),
-            Kind::Appended { commit, .. } => tagged(commit.as_ptr()),
+            Kind::Whole(Content::Indexed(set)) => tagged(set.head_ptr()),
+            Kind::Appended(commit, _) => tagged(commit.as_ptr()),
         }
     }
 
     /// Hands the state over to its key, and settles it.
     ///
     /// # Safety
-    /// [`NewState::as_raw`] has taken effect, while the caller held `guard`.
+    /// [`NewState::as_raw`] has taken effect, in place of the state that it was made from, while the caller held `guard`.
     #[inline]
     pub unsafe fn into_published<'g>(self, guard: &'g Guard) -> State<'g> {
         let state = State(self.as_raw(), PhantomData);
-        if let Kind::Appended { commit, patch, .. } = &mut ManuallyDrop::new(self).0 {
+        if let Kind::Appended(commit, patch) = &mut ManuallyDrop::new(self).0 {
             // SAFETY: the caller's promise.
-            unsafe { Commit::complete(commit.as_ptr(), &mem::take(patch), guard) };
+            unsafe { commit.set().complete(commit.as_ptr(), &mem::take(patch), guard) };
         }
         state
     }
 }
 
 impl From<Content> for NewState<'_> {
+    #[inline]
     fn from(content: Content) -> Self {
         NewState(Kind::Whole(content))
-    }
-}
-
-impl From<Packed> for NewState<'_> {
-    #[inline]
-    fn from(packed: Packed) -> Self {
-        NewState(Kind::Whole(Content::Packed(packed)))
     }
 }

@@ -1,19 +1,20 @@
-//! What a command sees of a set, and what it asks to have changed.
+//! What a command sees of a set.
 //!
-//! Commands are written against these two types alone, so the same code serves
-//! direct calls and transactions, on both forms.
+//! Commands are written against a view and a delta alone, so the same code
+//! serves direct calls and transactions, on both forms.
 
 use std::ops::Range;
 
 use hashbrown::HashMap;
 
-use super::commit::Changes;
-use super::ordered::Pending;
-use super::packed::PackedView;
-use super::{Backlog, Commit, Encoding, Ordered, Packed, SetSnapshot, Staged};
-use crate::Member;
+use super::indexed::{Backlog, Commit, Indexed};
+use super::meta::Encoding;
+use super::ordered::{Ordered, Pending, Rank};
+use super::packed::{Packed, PackedView};
+use super::snapshot::{LiveHint, SetSnapshot};
+use super::staged::Staged;
 use crate::clock::Millis;
-use crate::order::{Change, Cut, Side};
+use crate::order::Change;
 use crate::table::Lookup;
 use crate::tuning::PREFETCH_FROM_LEN;
 
@@ -34,7 +35,7 @@ pub(super) enum Form<'a> {
 #[derive(Clone, Copy)]
 pub struct Found<'a> {
     pub score: Option<f64>,
-    lookup: Option<Lookup<'a>>,
+    pub(super) lookup: Option<Lookup<'a>>,
 }
 
 impl Found<'_> {
@@ -52,16 +53,6 @@ impl<'a> View<'a> {
     }
 
     #[inline]
-    pub fn of_packed(packed: &'a Packed, deadline: Millis) -> Self {
-        View { form: Form::Packed(packed.view()), deadline }
-    }
-
-    #[inline]
-    pub fn with_deadline(self, deadline: Millis) -> Self {
-        View { deadline, ..self }
-    }
-
-    #[inline]
     pub fn len(&self) -> usize {
         match self.form {
             Form::Packed(packed) => packed.len(),
@@ -76,7 +67,7 @@ impl<'a> View<'a> {
 
     pub fn encoding(&self) -> Encoding {
         match self.form {
-            Form::Packed(_) => Encoding::Packed,
+            Form::Packed(packed) => packed.encoding(),
             Form::Indexed(..) => Encoding::Indexed,
         }
     }
@@ -85,11 +76,11 @@ impl<'a> View<'a> {
     pub fn table_memory(&self) -> usize {
         match self.form {
             Form::Packed(_) => 0,
-            Form::Indexed(head, _) => size_of::<super::Indexed>() + head.table().memory_usage(),
+            Form::Indexed(head, _) => size_of::<Indexed>() + head.table().memory_usage(),
         }
     }
 
-    /// Whether the answers read through this view can be trusted. If not, the caller starts again.
+    /// Whether what was read in order through this view can be trusted. If not, the set has been renamed meanwhile.
     #[inline]
     pub fn is_intact(&self) -> bool {
         match self.form {
@@ -124,12 +115,12 @@ impl<'a> View<'a> {
     #[inline]
     fn later_changes(&self) -> Option<impl Iterator<Item = &'a Change>> {
         match self.form {
-            Form::Indexed(head, None) => head.next().map(|_| head.changes_until(None)),
+            Form::Indexed(head, None) => head.next().map(|_| head.later(None).flatten()),
             _ => None,
         }
     }
 
-    /// Reads the whole later log, so many members go through [`View::scores`] instead.
+    /// Reads the whole later chain, so many members go through [`View::scores`] instead.
     #[inline(always)]
     pub fn find(&self, member: &[u8]) -> Found<'a> {
         let latest = self.find_latest(member);
@@ -147,13 +138,13 @@ impl<'a> View<'a> {
         self.find(member).score
     }
 
-    /// The scores of many members, reading the log once for all of them.
+    /// The scores of many members, reading the chain once for all of them.
     pub fn scores<'m>(&self, members: impl Iterator<Item = &'m [u8]> + Clone) -> Vec<Option<f64>> {
         let mut scores = Vec::with_capacity(members.size_hint().0);
         match self.form {
             Form::Indexed(head, staged) if self.len() >= PREFETCH_FROM_LEN => {
                 head.table().find_each(members.clone(), |value| scores.push(value.map(f64::from_bits)));
-                if let Some(staged) = staged.filter(|staged| !staged.changes().is_empty()) {
+                if let Some(staged) = staged {
                     for (score, member) in scores.iter_mut().zip(members.clone()) {
                         *score = staged.change_of(member).map_or(*score, Change::after);
                     }
@@ -161,13 +152,20 @@ impl<'a> View<'a> {
             }
             _ => scores.extend(members.clone().map(|member| self.find_latest(member).score)),
         }
-        if let Some(later) = self.later_changes() {
-            let mut undone = HashMap::<&[u8], _>::new();
-            later.for_each(|change| _ = undone.entry(&change.member).or_insert(change.before()));
+        if self.is_outdated() {
+            let undone = self.scores_since_changed();
             for (score, member) in scores.iter_mut().zip(members) {
                 *score = undone.get(member).copied().unwrap_or(*score);
             }
         }
+        scores
+    }
+
+    /// The members that have changed since the view's instant, with the scores that they had then.
+    pub(super) fn scores_since_changed(&self) -> HashMap<&'a [u8], Option<f64>> {
+        let mut scores = HashMap::new();
+        let later = self.later_changes().into_iter().flatten();
+        later.for_each(|change| _ = scores.entry(&*change.member).or_insert(change.before()));
         scores
     }
 
@@ -211,14 +209,14 @@ impl<'a> View<'a> {
             Form::Packed(packed) => return read(&Ordered::Packed(packed), None),
             Form::Indexed(head, staged) => (head, staged),
         };
-        if let Some(tree) = staged.and_then(Staged::tree_if_needed) {
+        if let Some(tree) = staged.and_then(|staged| staged.tree_if_needed(head)) {
             return read(&Ordered::of_tree(tree), None);
         }
         let order = head.set().read_order(head, allowed);
         let applied = order.applied();
-        let last = if applied.meta.version > head.meta.version { applied } else { head };
+        let last = if applied.number > head.number { applied } else { head };
         let pending = Pending {
-            logged: Some((applied, last)),
+            committed: Some((applied, last)),
             staged: staged.map_or(&[], Staged::changes),
             len: staged.map_or(last.len(), Staged::len),
         };
@@ -237,7 +235,7 @@ impl<'a> View<'a> {
         // The lookup's cache misses are taken outside the lock.
         let score = self.score(member)?;
         self.ordered_at(Backlog::Short, |ordered, last| {
-            let since = head.changes_until(last.or(Some(head))).filter(|change| *change.member == *member);
+            let since = head.later(last.or(Some(head))).flatten().filter(|change| *change.member == *member);
             Some(Rank::of(ordered, member, since.last().map_or(Some(score), Change::after)?))
         })
     }
@@ -246,85 +244,25 @@ impl<'a> View<'a> {
     pub(super) fn snapshot(&self, packed: Option<Packed>) -> SetSnapshot {
         match self.form {
             Form::Packed(_) => SetSnapshot::of_packed(packed, self.deadline),
-            Form::Indexed(_, Some(staged)) if !staged.changes().is_empty() => {
-                SetSnapshot::of_tree(staged.tree().clone(), self.deadline, None)
-            }
-            Form::Indexed(head, staged) => {
+            Form::Indexed(head, Some(staged)) => SetSnapshot::of_tree(staged.tree(head).clone(), self.deadline, None),
+            Form::Indexed(head, None) => {
                 let order = head.set().read_order(head, Backlog::None);
-                let meta = order.applied().meta;
-                let deadline = if staged.is_some() { self.deadline } else { meta.deadline };
-                SetSnapshot::of_tree(order.tree.clone(), deadline, Some((head.set().id, meta.version)))
+                let applied = order.applied();
+                let deadline = if applied.number > head.number { applied.meta.deadline } else { self.deadline };
+                SetSnapshot::of_tree(order.tree.clone(), deadline, Some((head.set().id, applied.number)))
             }
         }
     }
-}
 
-#[derive(Clone, Copy)]
-pub struct Rank {
-    rank: usize,
-    score: f64,
-    len: usize,
-}
-
-impl Rank {
-    #[inline]
-    pub(super) fn of(ordered: &Ordered<'_>, member: &[u8], score: f64) -> Self {
-        let rank = ordered.count_before(Cut::before(score, member).on(Side::BeforeExisting));
-        Rank { rank, score, len: ordered.len() }
-    }
-
-    #[inline]
-    pub fn ascending(self) -> (usize, f64) {
-        (self.rank, self.score)
-    }
-
-    #[inline]
-    pub fn descending(self) -> (usize, f64) {
-        // A view that is not intact may hold nonsense, which its caller discards.
-        (self.len.saturating_sub(self.rank + 1), self.score)
-    }
-}
-
-/// A command's wishes. It either changes members or has one other [`Effect`].
-#[derive(Default)]
-pub struct Write<'a> {
-    pub(super) changes: Changes,
-    /// Where the member was looked up, if the whole write is one change.
-    pub(super) lookup: Option<Lookup<'a>>,
-    growth: isize,
-    pub effect: Option<Effect>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Effect {
-    Delete,
-    SetDeadline(Millis),
-}
-
-impl<'a> Write<'a> {
-    /// Gives `member` a new score, or removes it. A write names each member once at most.
-    #[inline(always)]
-    pub fn set(&mut self, member: &[u8], found: Found<'a>, new: Option<f64>) {
-        if found.score != new {
-            let change = Change::new(Member::from(member), found.score, new);
-            self.lookup = found.lookup.filter(|_| self.changes.is_empty());
-            self.growth += change.growth();
-            self.changes.push(change);
+    /// What this view of a key tells about `member` in a snapshot that was taken from it.
+    pub fn hint(&self, snapshot: &SetSnapshot, member: &[u8]) -> LiveHint {
+        match (self.form, snapshot.source()) {
+            (Form::Indexed(head, _), Some((id, number))) if id == head.set().id => {
+                let score = self.score(member);
+                let is_true = head.number == number || score.is_some_and(|score| snapshot.holds(member, score));
+                if is_true { LiveHint::Score(score) } else { LiveHint::Unknown }
+            }
+            _ => LiveHint::Unknown,
         }
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.effect.is_none()
-    }
-
-    /// The number of members that `view` has after the changes.
-    #[inline]
-    pub fn len_after(&self, view: &View<'_>) -> usize {
-        view.len().saturating_add_signed(self.growth)
-    }
-
-    pub fn into_changes(self) -> impl std::ops::Deref<Target = [Change]> + use<> {
-        self.changes
     }
 }

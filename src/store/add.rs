@@ -6,9 +6,9 @@ use hashbrown::HashMap;
 
 use super::{Mode, Store};
 use crate::clock::Millis;
+use crate::engine::{Engine, Retries, Scope};
 use crate::error::{check_key, check_member, check_score};
-use crate::keyspace::{Engine, Retries, Scope};
-use crate::set::{Content, Found, Meta, View, Write};
+use crate::set::{Content, Delta, Found, Meta, View};
 use crate::{Error, MAX_SET_LEN, Members, Result};
 
 /// When a member is added or given a new score: the flags of ZADD.
@@ -191,31 +191,31 @@ fn set_checked<'a>(
     key: &[u8],
     member: &[u8],
     view: &View<'a>,
-    write: &mut Write<'a>,
+    delta: &mut Delta<'a>,
     score: impl FnOnce(Option<f64>) -> Result<Option<f64>>,
 ) -> Result<()> {
     check_key(key)?;
     check_member(member)?;
     let found = view.find(member);
-    write.set(member, found, score(found.score)?);
-    check_len(write.len_after(view))
+    delta.set(member, found, score(found.score)?);
+    check_len(delta.len_after())
 }
 
 fn add_one(scope: Scope<'_>, key: &[u8], member: &[u8], score: f64, condition: AddIf) -> Result<Added> {
     let score = check_score(score)?;
-    scope.write(key, Retries::ENDLESS, |view, write| {
+    scope.write(key, Retries::ENDLESS, |view, delta| {
         let mut outcome = Added::default();
-        set_checked(key, member, view, write, |current| Ok(outcome.offer(current, score, condition)))?;
+        set_checked(key, member, view, delta, |current| Ok(outcome.offer(current, score, condition)))?;
         Ok(outcome)
     })
 }
 
-fn increment(scope: Scope<'_>, key: &[u8], member: &[u8], delta: f64, condition: AddIf) -> Result<Option<f64>> {
-    let delta = check_score(delta)?;
-    scope.write(key, Retries::ENDLESS, |view, write| {
+fn increment(scope: Scope<'_>, key: &[u8], member: &[u8], step: f64, condition: AddIf) -> Result<Option<f64>> {
+    let step = check_score(step)?;
+    scope.write(key, Retries::ENDLESS, |view, delta| {
         let mut result = None;
-        set_checked(key, member, view, write, |current| {
-            let sum = current.unwrap_or(0.0) + delta;
+        set_checked(key, member, view, delta, |current| {
+            let sum = current.unwrap_or(0.0) + step;
             if sum.is_nan() && condition != AddIf::Absent {
                 return Err(Error::NanResult);
             }
@@ -233,7 +233,7 @@ fn check_pairs(key: &[u8], pairs: &Members) -> Result<()> {
 
 fn add_many(scope: Scope<'_>, key: &[u8], pairs: &Members, condition: AddIf) -> Result<Added> {
     check_pairs(key, pairs)?;
-    scope.write(key, Retries::for_members(pairs.len()), |view, write| {
+    scope.write(key, Retries::for_members(pairs.len()), |view, delta| {
         let mut outcome = Added::default();
         let old = view.scores(pairs.iter().map(|(member, _)| member));
         let (mut new, mut firsts) = (old.clone(), HashMap::with_capacity(pairs.len()));
@@ -243,9 +243,9 @@ fn add_many(scope: Scope<'_>, key: &[u8], pairs: &Members, condition: AddIf) -> 
             *current = outcome.offer(*current, score + 0.0, condition);
         }
         for ((member, _), (old, new)) in pairs.iter().zip(old.into_iter().zip(new)) {
-            write.set(member, Found::at(old), new);
+            delta.set(member, Found::at(old), new);
         }
-        check_len(write.len_after(view))?;
+        check_len(delta.len_after())?;
         Ok(outcome)
     })
 }

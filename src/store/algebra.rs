@@ -8,8 +8,8 @@ use std::ops::{ControlFlow, Range};
 
 use super::{Aggregate, Cursor, Mode, ScanOptions, Sources, Store, add, lookup, scan};
 use crate::clock::Millis;
+use crate::engine::Scope;
 use crate::error::check_key;
-use crate::keyspace::Scope;
 use crate::order::Entry;
 use crate::parallel::{self, Workers};
 use crate::position::{Position, Positions};
@@ -180,7 +180,7 @@ fn keys_of(sources: &Sources) -> Vec<&[u8]> {
 impl Operation {
     fn list(self, scope: Scope<'_>, sources: &Sources) -> Members {
         let (job, gathered) = scope.together(&keys_of(sources), |scope| self.gather(scope, sources, BRIEF_LOOKUPS));
-        job.finish(gathered, &scope.engine().positions, |outcome, workers| {
+        job.finish(gathered, &scope.engine().keyspace.positions, |outcome, workers| {
             let mut entries = match outcome {
                 Outcome::InAnyOrder(entries) => entries,
                 Outcome::Placed(placed) => placed.into_iter().flatten().map(|(_, entry)| entry).collect(),

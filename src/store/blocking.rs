@@ -11,7 +11,7 @@ use hashbrown::HashSet;
 use super::remove::pop_first;
 use super::{End, Popped, Store, owned_keys, with_slices};
 use crate::Member;
-use crate::keyspace::Ticket;
+use crate::engine::{self, Alarm, Ticket};
 use crate::sync::thread;
 
 impl Store {
@@ -90,7 +90,16 @@ impl Store {
         timeout: Option<Duration>,
     ) -> PopFuture {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        PopFuture { store: self.clone(), keys: owned_keys(keys), end, count, deadline, ticket: None }
+        PopFuture { store: self.clone(), keys: owned_keys(keys), end, count, deadline, ticket: None, alarm: None }
+    }
+
+    /// Whether a blocking pop is waiting on this key just now. Lock-free.
+    ///
+    /// ```
+    /// assert!(!zstore::Store::new().has_waiters("jobs"));
+    /// ```
+    pub fn has_waiters(&self, key: impl AsRef<[u8]>) -> bool {
+        engine::has_waiters(self.scope().engine(), key.as_ref())
     }
 }
 
@@ -105,6 +114,7 @@ pub struct PopFuture {
     count: usize,
     deadline: Option<Instant>,
     ticket: Option<Ticket>,
+    alarm: Option<Alarm>,
 }
 
 fn is_overdue(deadline: Option<Instant>) -> bool {
@@ -113,8 +123,9 @@ fn is_overdue(deadline: Option<Instant>) -> bool {
 
 impl PopFuture {
     /// `alarm` is when the store should wake `waker`, if the caller does not see to that itself.
-    fn step(&mut self, waker: &Waker, alarm: Option<Instant>) -> Poll<Option<Popped>> {
+    fn step(&mut self, waker: &Waker) -> Poll<Option<Popped>> {
         let scope = self.store.scope();
+        let engine = scope.engine();
         let pop = |keys: &[&[u8]]| pop_first(scope, keys, self.end, self.count);
         // The ticket stays in `self`, so that a waker's panic still leads to leaving the queues.
         let ticket = match &mut self.ticket {
@@ -126,10 +137,10 @@ impl PopFuture {
                 }
                 let mut seen = HashSet::new();
                 let distinct = self.keys.iter().filter(|&key| seen.insert(key));
-                vacant.insert(scope.engine().join_queues(distinct.cloned().collect(), alarm))
+                vacant.insert(engine.queues.join(&engine.keyspace, distinct.cloned().collect()))
             }
         };
-        let popped = pop(&ticket.turns(waker));
+        let popped = pop(&engine.queues.turns(ticket, waker));
         if popped.is_none() && !is_overdue(self.deadline) {
             return Poll::Pending;
         }
@@ -139,7 +150,9 @@ impl PopFuture {
 
     fn leave_queues(&mut self) {
         if let Some(ticket) = self.ticket.take() {
-            self.store.engine().leave_queues(ticket);
+            self.alarm = None;
+            let engine = self.store.engine();
+            engine.queues.leave(&engine.keyspace, ticket);
         }
     }
 
@@ -152,7 +165,7 @@ impl PopFuture {
         }
         let waker = Arc::new(Unpark(thread::current())).into();
         loop {
-            match (self.step(&waker, None), self.deadline) {
+            match (self.step(&waker), self.deadline) {
                 (Poll::Ready(popped), _) => return popped,
                 (Poll::Pending, None) => thread::park(),
                 (Poll::Pending, Some(deadline)) => {
@@ -167,8 +180,15 @@ impl Future for PopFuture {
     type Output = Option<Popped>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let alarm = self.deadline;
-        self.step(context.waker(), alarm)
+        let poll = self.step(context.waker());
+        if let (Some(ticket), Some(deadline), None) = (&self.ticket, self.deadline, &self.alarm) {
+            self.alarm = Alarm::set(deadline, &ticket.waiter);
+            if self.alarm.is_none() {
+                // With no thread to keep the time, the task has to look for itself.
+                context.waker().wake_by_ref();
+            }
+        }
+        poll
     }
 }
 

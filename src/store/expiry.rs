@@ -4,8 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{Mode, Store};
 use crate::clock::Millis;
-use crate::keyspace::{Retries, Scope};
-use crate::set::Effect;
+use crate::engine::{Retries, Scope};
 
 /// When a key is given a new deadline: the flags of EXPIRE. No deadline counts as later than any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -145,10 +144,9 @@ impl<M: Mode> Store<M> {
 fn set_deadline(scope: Scope<'_>, key: &[u8], deadline: impl FnOnce(Millis) -> Millis, condition: ExpireIf) -> bool {
     let now = scope.now();
     let deadline = deadline(now);
-    let effect = if deadline <= now { Effect::Delete } else { Effect::SetDeadline(deadline) };
-    scope.modify(key, Retries::ENDLESS, |view, write| {
-        write.effect = (view.exists() && condition.allows(view.deadline, deadline)).then_some(effect);
-        write.effect.is_some()
+    scope.modify(key, Retries::ENDLESS, |view, delta| {
+        let is_allowed = view.exists() && condition.allows(view.deadline, deadline);
+        is_allowed.then(|| if deadline <= now { delta.delete() } else { delta.set_deadline(deadline) }).is_some()
     })
 }
 

@@ -4,8 +4,8 @@ use std::time::SystemTime;
 
 use super::{Store, add};
 use crate::clock::Millis;
+use crate::engine::{self, LoadedKey};
 use crate::error::{check_key, check_member};
-use crate::keyspace::LoadedKey;
 use crate::order::Entry;
 use crate::set::Meta;
 use crate::{Members, Result};
@@ -14,7 +14,7 @@ impl Store {
     /// Builds a set for [`Store::fill`] from at least one member. Any number of threads can do this at once.
     pub(crate) fn load_key(&self, key: &[u8], members: &Members, deadline: Option<SystemTime>) -> Result<LoadedKey> {
         let deadline = deadline.map_or(Millis::NEVER, Millis::from);
-        Ok(LoadedKey { key: key.into(), content: add::build(self.engine(), key, members, deadline)?, deadline })
+        Ok(LoadedKey { key: key.into(), content: add::build(self.engine(), key, members, deadline)? })
     }
 
     /// As `load_key`, using up `entries`, whose scores are valid. `None` if a member is there twice.
@@ -29,11 +29,11 @@ impl Store {
         add::check_len(entries.len())?;
         let deadline = deadline.map_or(Millis::NEVER, Millis::from);
         let content = self.engine().set_builder().load_distinct(Meta { deadline, ..Meta::INITIAL }, entries);
-        Ok(content.map(|content| LoadedKey { key: key.into(), content, deadline }))
+        Ok(content.map(|content| LoadedKey { key: key.into(), content }))
     }
 
     /// Makes `loaded` the keys of a store that has not been used yet, or returns the index of one whose key came before.
     pub(crate) fn fill(&self, loaded: impl Iterator<Item = LoadedKey>, len: usize) -> Result<(), usize> {
-        self.engine().fill(loaded, len)
+        engine::fill(self.engine(), loaded, len)
     }
 }

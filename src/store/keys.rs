@@ -1,10 +1,9 @@
 //! Commands about keys as a whole.
 
 use super::{Mode, Store, lookup, with_slices};
+use crate::engine::{Retries, Scope, Txn};
 use crate::error::check_key;
-use crate::keyspace::{Retries, Scope, Txn};
 use crate::position::Position;
-use crate::set::Effect;
 use crate::{Encoding, Error, Pattern, Result};
 
 /// What to do if the destination of a rename or copy exists.
@@ -212,10 +211,7 @@ fn exists(scope: Scope<'_>, key: &[u8]) -> bool {
 }
 
 fn delete(scope: Scope<'_>, key: &[u8]) -> bool {
-    scope.modify(key, Retries::ENDLESS, |view, write| {
-        write.effect = view.exists().then_some(Effect::Delete);
-        view.exists()
-    })
+    scope.modify(key, Retries::ENDLESS, |view, delta| view.exists().then(|| delta.delete()).is_some())
 }
 
 /// Runs `command` on each key, all at one instant, and counts where it returns true.

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Mode, Store, with_slices};
-use crate::keyspace::Scope;
+use crate::engine::Scope;
 use crate::set::Rank;
 
 impl<M: Mode> Store<M> {
@@ -138,7 +138,7 @@ pub(super) fn len(scope: Scope<'_>, key: &[u8]) -> usize {
 }
 
 fn rank(scope: Scope<'_>, key: &[u8], member: &[u8]) -> Option<Rank> {
-    scope.read(key, |view| view.rank(member))
+    scope.read_ordered(key, |view| view.rank(member))
 }
 
 fn prefetch(scope: Scope<'_>, lookups: &[(&[u8], &[u8])]) {

@@ -6,6 +6,7 @@
 mod add;
 mod algebra;
 mod blocking;
+mod builder;
 mod cursor;
 mod expiry;
 #[cfg(feature = "rdb")]
@@ -27,6 +28,7 @@ use smallvec::SmallVec;
 
 pub use add::{AddIf, Added};
 pub use blocking::PopFuture;
+pub use builder::Builder;
 pub use cursor::{Cursor, KeyPage, Page, PositionRange, ScanOptions};
 pub use expiry::{ExpireIf, Expiry};
 pub use query::{Interval, LexBound, LexRange, Query, RankRange, ScoreRange};
@@ -36,14 +38,15 @@ pub use snapshot::{Snapshot, SnapshotIter};
 pub use sources::{Aggregate, Sources};
 pub use transaction::{Reserved, Transaction, Watch};
 
-use crate::clock::Clock;
-use crate::keyspace::{Engine, Janitor, Scope};
-use crate::{Error, ManualClock, Member, PackedLimits, Result};
+use crate::engine::{Engine, Scope, Stats, Tended};
+use crate::{ManualClock, Member, PackedLimits, Result};
 
 /// A store of sorted sets.
 ///
 /// Clones share one store, and any thread may call any command. Dropping the
-/// last clone frees everything and stops the store's one background thread.
+/// last clone frees everything. All stores of a process share one background
+/// thread, which stops with the last of them. A store does not cross a `fork`:
+/// the child must neither use nor drop it.
 ///
 /// A [`Transaction`] is a `Store` in another [`Mode`], with the same commands.
 /// Each command says what it may wait for when called directly. Inside a
@@ -84,7 +87,7 @@ mod sealed {
 
 /// The [`Mode`] in which each command takes effect by itself.
 #[derive(Clone)]
-pub struct Direct(Arc<Janitor>);
+pub struct Direct(Arc<Tended>);
 
 impl Mode for Direct {}
 
@@ -99,12 +102,17 @@ impl sealed::Sealed for Direct {
 impl Store {
     /// An empty store.
     pub fn new() -> Self {
-        Store(Direct(Arc::new(Janitor::start(Clock::System))))
+        Store::builder().build()
     }
 
     /// An empty store whose deadlines go by `clock`. See [`ManualClock`] for an example.
     pub fn with_clock(clock: ManualClock) -> Self {
-        Store(Direct(Arc::new(Janitor::start(Clock::Manual(clock)))))
+        Store::builder().clock(clock).build()
+    }
+
+    /// For a store with other settings than those of [`Store::new`].
+    pub fn builder() -> Builder {
+        Builder::default()
     }
 
     /// For destructors, which may run inside a transaction's closure.
@@ -118,6 +126,18 @@ impl<M: Mode> Store<M> {
     #[track_caller]
     fn scope(&self) -> Scope<'_> {
         self.0.scope()
+    }
+
+    /// The store's counters, in O(1). Lock-free. Inside a transaction they leave out its own writes.
+    ///
+    /// ```
+    /// # let store = zstore::Store::new();
+    /// store.zadd_multiple("board", [("Ann", 1.0), ("Bob", 2.0)])?;
+    /// assert_eq!((store.stats().keys, store.stats().members), (1, 2));
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn stats(&self) -> Stats {
+        Stats::of(self.scope().engine())
     }
 
     /// The limits within which a set is kept packed.
@@ -144,10 +164,7 @@ impl<M: Mode> Store<M> {
     /// # Ok::<(), zstore::Error>(())
     /// ```
     pub fn set_packed_limits(&self, limits: PackedLimits) -> Result<()> {
-        if limits.members > PackedLimits::MAX.members || limits.member_len > PackedLimits::MAX.member_len {
-            return Err(Error::PackedLimitTooLarge);
-        }
-        self.scope().engine().set_packed_limits(limits);
+        self.scope().engine().set_packed_limits(limits.checked()?);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use hashbrown::HashSet;
 
 use super::{Interval, Mode, Query, RankRange, Store, add};
 use crate::clock::Millis;
-use crate::keyspace::Scope;
+use crate::engine::Scope;
 use crate::set::{Backlog, Direction, Ordered};
 use crate::tuning::SHORT_RANGE;
 use crate::{Error, MAX_SAMPLE, MAX_SAMPLE_BYTES, Members, Result};
@@ -126,7 +126,7 @@ impl<M: Mode> Store<M> {
 /// Runs `read` under the order lock or, if it declines for having more than so many members to read, on a snapshot.
 #[inline]
 fn read_ordered<R>(scope: Scope<'_>, key: &[u8], read: impl Fn(&Ordered<'_>, usize) -> Option<R>) -> R {
-    let short = scope.read(key, |view| view.ordered(Backlog::Short, |set| read(set, SHORT_RANGE)));
+    let short = scope.read_ordered(key, |view| view.ordered(Backlog::Short, |set| read(set, SHORT_RANGE)));
     short.or_else(|| read(&scope.snapshot(key).ordered(), usize::MAX)).expect("there is no limit")
 }
 
@@ -135,7 +135,7 @@ fn list(scope: Scope<'_>, key: &[u8], query: &Query<'_>) -> Members {
 }
 
 fn count(scope: Scope<'_>, key: &[u8], query: &Query<'_>) -> usize {
-    scope.read(key, |view| view.ordered(Backlog::Short, |set| query.ranks(set).len()))
+    scope.read_ordered(key, |view| view.ordered(Backlog::Short, |set| query.ranks(set).len()))
 }
 
 fn store_range(scope: Scope<'_>, destination: &[u8], source: &[u8], query: &Query<'_>) -> Result<usize> {

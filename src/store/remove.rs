@@ -4,8 +4,8 @@ use hashbrown::HashSet;
 
 use super::{Interval, Mode, Query, RankRange, Store, with_slices};
 use crate::Members;
-use crate::keyspace::{Retries, Scope};
-use crate::set::{Backlog, Effect, Found, Write};
+use crate::engine::{Retries, Scope};
+use crate::set::{Backlog, Delta, Found};
 use crate::tuning::SHORT_RANGE;
 
 /// The end of a set that a pop takes from.
@@ -140,33 +140,33 @@ fn remove_members(scope: Scope<'_>, key: &[u8], members: &[&[u8]]) -> usize {
     } else {
         members
     };
-    scope.modify(key, Retries::for_members(members.len()), |view, write| {
+    scope.modify(key, Retries::for_members(members.len()), |view, delta| {
         match members {
-            [member] => write.set(member, view.find(member), None),
+            [member] => delta.set(member, view.find(member), None),
             _ => {
                 for (member, score) in members.iter().zip(view.scores(members.iter().copied())) {
-                    write.set(member, Found::at(score), None);
+                    delta.set(member, Found::at(score), None);
                 }
             }
         }
-        view.len() - write.len_after(view)
+        view.len() - delta.len_after()
     })
 }
 
-fn remove_all(members: &Members, write: &mut Write<'_>) {
-    members.iter().for_each(|(member, score)| write.set(member, Found::at(Some(score)), None));
+fn remove_all(members: &Members, delta: &mut Delta<'_>) {
+    members.iter().for_each(|(member, score)| delta.set(member, Found::at(Some(score)), None));
 }
 
 /// Removes what `query` selects, and returns the number of members. They go to `removed`, if given.
 fn remove_range(scope: Scope<'_>, key: &[u8], query: &Query<'_>, removed: Option<&mut Members>) -> usize {
-    let short = scope.modify(key, Retries::FEW, |view, write| {
+    let short = scope.modify(key, Retries::FEW, |view, delta| {
         // Pops would meet their own predecessors among the pending changes, so they catch up instead.
         let members = view.ordered(Backlog::None, |ordered| {
             let ranks = query.ranks(ordered);
             view.prefetch_next_removal(ordered, &ranks);
             (ranks.len() <= SHORT_RANGE).then(|| query.list_ranks(ordered, ranks))
         })?;
-        remove_all(&members, write);
+        remove_all(&members, delta);
         Some(members)
     });
     let (count, members) = match short {
@@ -176,9 +176,10 @@ fn remove_range(scope: Scope<'_>, key: &[u8], query: &Query<'_>, removed: Option
             let count = query.ranks(&set.ordered()).len();
             let whole = count == set.len();
             let members = if whole && removed.is_none() { Members::new() } else { query.list_all(&set) };
-            scope.modify(key, Retries::FEW, |view, write| match whole {
-                true => write.effect = view.exists().then_some(Effect::Delete),
-                false => remove_all(&members, write),
+            scope.modify(key, Retries::FEW, |view, delta| match whole {
+                true if view.exists() => delta.delete(),
+                true => {}
+                false => remove_all(&members, delta),
             });
             (count, members)
         }),

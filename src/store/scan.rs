@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Cursor, KeyPage, Mode, Page, PositionRange, ScanOptions, Store};
-use crate::keyspace::Scope;
+use crate::engine::Scope;
 use crate::set::{Filter, ScanStep};
 use crate::tuning::SCAN_STEP;
 use crate::{Member, Members};
@@ -232,18 +232,14 @@ pub(super) fn scan_set(
         count: 0,
         whole_if_packed: range.is_none() && cursor == Cursor::START,
         filter: options.filter.as_deref(),
-        positions: &scope.engine().positions,
+        positions: &scope.engine().keyspace.positions,
     };
     // A large page is read in steps, so that no pin is long. A transaction reads unpinned.
     let most = if let Scope::Direct(_) = scope { SCAN_STEP } else { usize::MAX };
     let mut wanted = options.count;
     loop {
         step.count = wanted.min(most);
-        let kept = page.len();
-        let walked = scope.read(key, |view| {
-            page.members.truncate(kept);
-            step.run(view, &mut page.members)
-        });
+        let walked = scope.read(key, |view| step.run(view, &mut page.members));
         wanted = wanted.saturating_sub(walked.examined);
         match walked.next {
             Some(next) if wanted > 0 => (step.range, step.whole_if_packed) = (next..=*step.range.end(), false),

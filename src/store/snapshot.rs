@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use rayon::prelude::*;
 
 use super::{Interval, Mode, Query, RankRange, Store, range};
-use crate::keyspace::Engine;
+use crate::engine::{self, Engine};
 use crate::set::{Direction, Rank, SetIter, SetSnapshot};
 use crate::tuning::SCAN_STEP;
 use crate::{Encoding, Member, Members, Result};
@@ -55,7 +55,7 @@ impl Store {
             let snapshot = Snapshot::new(set, engine, &key);
             (key, snapshot)
         };
-        engine.capture().into_iter().map(wrap).collect()
+        engine::capture(engine).into_iter().map(wrap).collect()
     }
 }
 
@@ -77,7 +77,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     fn new(set: SetSnapshot, engine: &Engine, key: &[u8]) -> Self {
-        let origin = (set.encoding() == Encoding::Indexed).then(|| Box::new((engine.this.clone(), key.into())));
+        let origin = set.source().is_some().then(|| Box::new((engine.this.clone(), key.into())));
         Snapshot { set, origin }
     }
 
@@ -110,7 +110,8 @@ impl Snapshot {
     fn score(&self, member: &[u8]) -> Option<f64> {
         self.set.score(member, || {
             let live = self.origin.as_deref().and_then(|(engine, key)| Some((engine.upgrade()?, key)));
-            live.map(|(engine, key)| engine.read(key, |view| self.set.hint(view, member))).unwrap_or_default()
+            live.map(|(engine, key)| engine::read(&engine, key, |view| view.hint(&self.set, member)))
+                .unwrap_or_default()
         })
     }
 

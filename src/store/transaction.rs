@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::sealed::Sealed;
 use super::{Mode, Store, with_slices};
-use crate::keyspace::{Scope, Txn, Watched};
+use crate::engine::{self, Scope, Txn, Watched, WouldWait};
 
 /// The [`Mode`] of a [`Transaction`].
 pub struct Reserved<'a>(&'a Txn<'a>);
@@ -59,7 +59,7 @@ impl Store {
         body: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let engine = self.scope().engine();
-        with_slices(keys, |keys| engine.transact(keys, |txn| run_closure(txn, body)))
+        with_slices(keys, |keys| engine::transact(engine, keys, |txn| run_closure(txn, body)))
     }
 
     /// As [`transaction`](Self::transaction), for a `body` that may call [`flushall`](Self::flushall).
@@ -82,7 +82,7 @@ impl Store {
         body: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let engine = self.scope().engine();
-        with_slices(keys, |keys| engine.transact_flushing(keys, |txn| run_closure(txn, body)))
+        with_slices(keys, |keys| engine::transact_flushing(engine, keys, |txn| run_closure(txn, body)))
     }
 
     /// Starts watching a key for writes (WATCH). Its expiry and any flush count as writes. Lock-free.
@@ -96,7 +96,7 @@ impl Store {
     /// # Ok::<(), zstore::Error>(())
     /// ```
     pub fn watch(&self, key: impl AsRef<[u8]>) -> Watch {
-        Watch { watched: Some(self.scope().engine().watch(key.as_ref())), store: self.clone() }
+        Watch { watched: Some(Watched::new(self.scope().engine(), key.as_ref())), store: self.clone() }
     }
 
     /// Whether a write to this key would wait just now. It is a hint for event loops, and lock-free.
@@ -105,13 +105,32 @@ impl Store {
     /// assert!(!zstore::Store::new().is_reserved("board"));
     /// ```
     pub fn is_reserved(&self, key: impl AsRef<[u8]>) -> bool {
-        self.scope().engine().is_reserved(key.as_ref())
+        engine::is_reserved(self.scope().engine(), key.as_ref())
+    }
+
+    /// Runs `work` on this thread, for an event loop that must not stall behind another thread's transaction.
+    ///
+    /// If a write or transaction in it would have to wait for a reserved key for more than a moment, that
+    /// write changes nothing and the rest of `work` is abandoned. Earlier writes stay. It is abandoned by
+    /// unwinding, without a panic message, so a program built with `panic = "abort"` cannot use this.
+    ///
+    /// ```
+    /// # let store = zstore::Store::new();
+    /// let add = || store.without_waiting(|store| store.zadd("board", "John", 12.0));
+    /// let beside_a_transaction = store.transaction(["board"], |_| {
+    ///     std::thread::scope(|threads| threads.spawn(add).join())
+    /// });
+    /// assert_eq!(beside_a_transaction.unwrap(), Err(zstore::WouldWait));
+    /// assert_eq!(add(), Ok(Ok(true)));
+    /// ```
+    pub fn without_waiting<R>(&self, work: impl FnOnce(&Store) -> R) -> Result<R, WouldWait> {
+        engine::without_waiting(|| work(self))
     }
 }
 
 #[inline]
 fn run_closure<R>(txn: &Txn<'_>, body: impl FnOnce(&Transaction<'_>) -> R) -> R {
-    Scope::shielding(txn.engine, || body(&Store(Reserved(txn))))
+    engine::shielding(txn.engine, || body(&Store(Reserved(txn))))
 }
 
 impl Transaction<'_> {
@@ -120,7 +139,7 @@ impl Transaction<'_> {
     /// # Panics
     /// If the transaction did not declare the watched key.
     pub fn is_unchanged(&self, watch: &Watch) -> bool {
-        self.0.0.is_unchanged(watch.watched())
+        watch.watched().is_unchanged_in(self.0.0)
     }
 }
 
@@ -145,7 +164,7 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         if let Some(watched) = self.watched.take() {
-            self.store.engine().unwatch(watched);
+            watched.end(self.store.engine());
         }
     }
 }

@@ -1,19 +1,21 @@
-//! The only door to atomics, locks, threads and the epoch.
+//! The door to the atomics, locks and threads that the store's protocols use.
 //!
 //! The loom models replace `system`, and `--cfg zstore_hooks` wraps its
 //! atomics, so both see every step that the library takes.
 #![allow(clippy::disallowed_types, clippy::disallowed_methods)]
 
+#[cfg(not(zstore_loom))]
+mod bell;
 #[cfg(zstore_hooks)]
 pub mod hooks;
+mod inbox;
 mod prefetch;
 #[cfg(not(zstore_loom))]
 mod striped;
 #[cfg(not(zstore_loom))]
 mod system;
 
-use std::cell::Cell;
-
+pub(crate) use inbox::Inbox;
 #[cfg(zstore_loom)]
 pub(crate) use loom_shim::sync::{
     RwLock as ReadMostlyLock, RwLockReadGuard as ReadMostlyReadGuard, RwLockWriteGuard as ReadMostlyWriteGuard, *,
@@ -24,6 +26,8 @@ pub(crate) use system::*;
 
 /// Atomics that only steer heuristics, so that no check needs to see them.
 pub(crate) mod statistic {
+    pub(crate) type AtomicBool = std::sync::atomic::AtomicBool;
+    pub(crate) type AtomicU64 = std::sync::atomic::AtomicU64;
     pub(crate) type AtomicIsize = std::sync::atomic::AtomicIsize;
     pub(crate) type AtomicUsize = std::sync::atomic::AtomicUsize;
 }
@@ -41,9 +45,20 @@ pub(crate) fn fence_after_update() {
     }
 }
 
+/// Goes between a `SeqCst` read-modify-write and loads of any ordering. On x86 the former is a full fence already.
+#[inline(always)]
+pub(crate) fn fence_for_all_loads() {
+    if cfg!(all(target_arch = "x86_64", not(zstore_loom))) {
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+    } else {
+        fence(Ordering::SeqCst);
+    }
+}
+
 /// True on every 64th call by a thread.
 #[inline]
 pub(crate) fn now_and_then() -> bool {
+    use std::cell::Cell;
     self::thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
     CALLS.replace(CALLS.get().wrapping_add(4)) == 0
 }

@@ -7,10 +7,11 @@
 use std::hint::spin_loop;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::RawRwLock as Stripe;
-use parking_lot::lock_api::{GuardNoSend, RawRwLock, RawRwLockDowngrade, RawRwLockFair};
+use parking_lot::lock_api::{GuardNoSend, RawRwLock, RawRwLockDowngrade, RawRwLockFair, RawRwLockTimed};
 
 const STRIPES: usize = 4;
 /// About as long as a writer holds the lock.
@@ -44,6 +45,15 @@ impl RawStriped {
     #[inline]
     fn own(&self) -> &Stripe {
         &self.0[own_index()]
+    }
+
+    fn lock_all_or_none(&self, lock: impl Fn(&Stripe) -> bool) -> bool {
+        let locked = self.0.iter().take_while(|stripe| lock(stripe)).count();
+        if locked < STRIPES {
+            // SAFETY: we have just locked these.
+            self.0[..locked].iter().for_each(|stripe| unsafe { stripe.unlock_exclusive() });
+        }
+        locked == STRIPES
     }
 }
 
@@ -84,12 +94,7 @@ unsafe impl RawRwLock for RawStriped {
         if self.0[0].is_locked_exclusive() {
             return false;
         }
-        let locked = self.0.iter().take_while(|stripe| try_exclusive(stripe, SPINS_FOR_READERS)).count();
-        if locked < STRIPES {
-            // SAFETY: we have just locked these.
-            self.0[..locked].iter().for_each(|stripe| unsafe { stripe.unlock_exclusive() });
-        }
-        locked == STRIPES
+        self.lock_all_or_none(|stripe| try_exclusive(stripe, SPINS_FOR_READERS))
     }
 
     unsafe fn unlock_exclusive(&self) {
@@ -119,5 +124,29 @@ unsafe impl RawRwLockDowngrade for RawStriped {
             // SAFETY: the caller holds every stripe.
             unsafe { if index == own { stripe.downgrade() } else { stripe.unlock_exclusive() } }
         }
+    }
+}
+
+// SAFETY: these lock what their counterparts in `RawRwLock` do, or nothing.
+unsafe impl RawRwLockTimed for RawStriped {
+    type Duration = Duration;
+    type Instant = Instant;
+
+    fn try_lock_shared_for(&self, timeout: Duration) -> bool {
+        self.own().try_lock_shared_for(timeout)
+    }
+
+    fn try_lock_shared_until(&self, deadline: Instant) -> bool {
+        self.own().try_lock_shared_until(deadline)
+    }
+
+    fn try_lock_exclusive_for(&self, timeout: Duration) -> bool {
+        self.lock_all_or_none(|stripe| {
+            try_exclusive(stripe, SPINS_BEFORE_SLEEP) || stripe.try_lock_exclusive_for(timeout)
+        })
+    }
+
+    fn try_lock_exclusive_until(&self, deadline: Instant) -> bool {
+        self.try_lock_exclusive_for(deadline.saturating_duration_since(Instant::now()))
     }
 }

@@ -1,7 +1,5 @@
 //! The real primitives. `loom-tests/shim` has a stand-in for every name here.
 
-use std::sync::LazyLock;
-
 use parking_lot::lock_api;
 
 use super::striped::RawStriped;
@@ -11,8 +9,7 @@ pub(crate) use super::hooks::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 #[cfg(not(zstore_hooks))]
 pub(crate) use plain::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
-pub(crate) use crossbeam_epoch::{Guard as EpochGuard, LocalHandle as EpochHandle};
-pub(crate) use parking_lot::lock_api::{RawMutex as RawLock, RawMutexTimed as RawLockTimed};
+pub(crate) use super::bell::Bell;
 pub(crate) use std::hint::spin_loop;
 pub(crate) use std::sync::atomic::Ordering;
 pub(crate) use std::{thread, thread_local};
@@ -20,7 +17,7 @@ pub(crate) use std::{thread, thread_local};
 // Aliases, because the ban in `clippy.toml` follows re-exports.
 pub(crate) type AtomicWaker = atomic_waker::AtomicWaker;
 pub(crate) type Mutex<T> = parking_lot::Mutex<T>;
-pub(crate) type RawMutex = parking_lot::RawMutex;
+pub(crate) type MutexGuard<'a, T> = parking_lot::MutexGuard<'a, T>;
 pub(crate) type RwLock<T> = parking_lot::RwLock<T>;
 
 pub(crate) type ReadMostlyLock<T> = lock_api::RwLock<RawStriped, T>;
@@ -42,12 +39,11 @@ pub(crate) fn fence(order: Ordering) {
     std::sync::atomic::fence(order);
 }
 
-/// Registers with the library's own collector, which the pins of other
-/// crossbeam users cannot hold up.
-pub(crate) fn register_with_epoch() -> EpochHandle {
-    static COLLECTOR: LazyLock<crossbeam_epoch::Collector> = LazyLock::new(Default::default);
-    COLLECTOR.register()
+/// Declares plain statics. Under loom, each execution has its own.
+macro_rules! global {
+    ($($item:item)*) => { $($item)* };
 }
+pub(crate) use global;
 
 /// A secret for a store's hash function.
 pub(crate) fn random_seed() -> u64 {

@@ -34,7 +34,7 @@ impl Installation {
     }
 
     #[inline]
-    pub fn of(plan: Block<Plan>) -> Self {
+    fn of(plan: Block<Plan>) -> Self {
         Installation(AtomicPtr::new(plan.into_raw()))
     }
 
@@ -45,7 +45,7 @@ impl Installation {
 
     /// Marks a patch done, unless the write has a plan: its own, or one that a helper has made meanwhile.
     #[inline]
-    pub fn finish_in_place(&self) -> bool {
+    fn finish_in_place(&self) -> bool {
         self.0.compare_exchange(UNPLANNED, DONE, AcqRel, Acquire).is_ok()
     }
 

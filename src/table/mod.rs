@@ -23,7 +23,7 @@ pub use bucket::{Bucket, Lookup, Records, Run};
 pub use edit::KnownEdit;
 pub use installation::Installation;
 pub use patch::Patch;
-pub use plan::{Plan, Replaced};
+pub use plan::Plan;
 pub use walk::Walked;
 
 use bucket::{Record, SEARCHED_BYTES};

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::bucket::LongName;
 use super::directory::{AtomicLink, Link};
-use crate::reclaim::{Block, Garbage};
+use crate::reclaim::Block;
 use crate::sync::Ordering::{Acquire, Release};
 
 pub(super) struct Swap {
@@ -56,26 +56,7 @@ pub struct Plan {
     pub(super) stale_bytes: usize,
 }
 
-/// What a plan replaces, for a caller that retires it by itself.
-pub struct Replaced(SmallVec<[Piece; 1]>, usize);
-
-impl Replaced {
-    /// The garbage and its size.
-    ///
-    /// # Safety
-    /// The plan has been installed.
-    pub unsafe fn into_garbage(self) -> (Garbage, usize) {
-        // SAFETY: the table no longer leads to these pieces.
-        (unsafe { Garbage::boxed(Box::into_raw(Box::new(Pieces(self.0)))) }, self.1)
-    }
-}
-
 impl Plan {
-    /// Spares whoever finishes the plan from retiring a great deal.
-    pub fn take_replaced(&mut self) -> Replaced {
-        Replaced(mem::take(&mut self.stale), mem::take(&mut self.stale_bytes))
-    }
-
     /// # Safety
     /// The caller was pinned before the plan was marked done.
     pub(super) unsafe fn install(&self) {

@@ -4,8 +4,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod footprint;
 mod loading;
 mod no_threads;
+mod thread_exit;
 
 use std::process::Command;
 use std::{env, thread};

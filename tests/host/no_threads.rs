@@ -50,6 +50,18 @@ mod files {
     }
 
     #[test]
+    fn a_save_works() {
+        in_own_process(|| {
+            let store = large_sets_and_many_keys();
+            forbid_threads();
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("dump.rdb");
+            rdb::save(&store, &path, |_| {}).unwrap();
+            assert_same(&rdb::load(&path, &LoadOptions::new(), |_| {}).unwrap().store, &store);
+        });
+    }
+
+    #[test]
     fn a_load_works() {
         /// Takes effect once the load has made its store.
         struct ForbidThreads;

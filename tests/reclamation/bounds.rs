@@ -217,3 +217,15 @@ fn draining_from_the_start_while_refilling_does_not_get_dearer() {
         meter.assert_falls_to(3 * live, zstore::reclaim);
     });
 }
+
+#[test]
+fn a_key_with_one_member_of_65_bytes_takes_less_than_in_redis() {
+    metered(|meter| {
+        const KEYS: usize = 10_000;
+        const BYTES_IN_REDIS: usize = 961;
+        let store = Store::new();
+        (0..KEYS).for_each(|key| assert!(store.zadd(player(key), [b'm'; 65], 0.0).unwrap()));
+        let bytes = meter.settled() / KEYS;
+        assert!(bytes < BYTES_IN_REDIS, "{bytes} bytes for each key");
+    });
+}

@@ -5,6 +5,7 @@ mod support;
 
 mod allocator;
 mod bounds;
+mod churn;
 mod leaks;
 mod loads;
 

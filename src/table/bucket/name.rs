@@ -70,7 +70,7 @@ impl Shape {
     #[inline]
     pub fn with(self, name: Name<'_>) -> Shape {
         match name {
-            Name::Inline(bytes) if self == Shape::ANY || bytes.len() == self.0.into() => Shape(bytes.len() as u8),
+            Name::Inline(bytes) if self == Shape::ANY || bytes.len() == usize::from(self.0) => Shape(bytes.len() as u8),
             _ => Shape::MIXED,
         }
     }

@@ -1,19 +1,18 @@
 //! Where a command runs: directly on the store, or inside a transaction.
 
-use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::ops::RangeInclusive;
-use std::ptr;
 
-use super::shard::Key;
-use super::{Engine, Txn};
+use super::expiry::Census;
+use super::shared::Engine;
+use super::transaction::{Txn, transact, transact_flushing};
+use super::{context, read, write};
 use crate::Result;
 use crate::clock::Millis;
 use crate::position::Position;
-use crate::set::{SetSnapshot, View, Write};
-use crate::sync::thread_local;
+use crate::set::{Delta, SetSnapshot, State, View};
 use crate::table::Walked;
-use crate::tuning::{LOGGED_CHANGES, OPTIMISTIC_ATTEMPTS};
+use crate::tuning::{OPTIMISTIC_ATTEMPTS, UNRESERVED_CHANGES};
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
@@ -34,31 +33,10 @@ impl Retries {
     pub fn for_members(count: usize) -> Retries {
         match count {
             0 | 1 => Retries::ENDLESS,
-            _ if count <= LOGGED_CHANGES => Retries::FEW,
+            _ if count <= UNRESERVED_CHANGES => Retries::FEW,
             _ => Retries(0),
         }
     }
-}
-
-/// Keys with members, and those of them with a deadline.
-#[derive(Clone, Copy, Default)]
-pub struct Census {
-    pub live: isize,
-    pub expiring: isize,
-}
-
-impl Census {
-    pub(super) fn add(&mut self, key: &View<'_>, sign: isize) {
-        self.live += sign * isize::from(key.exists());
-        self.expiring += sign * isize::from(key.deadline != Millis::NEVER);
-    }
-}
-
-thread_local! {
-    /// The store whose transaction closure this thread entered last.
-    static INNERMOST: Cell<*const Engine> = const { Cell::new(ptr::null()) };
-    /// Other stores whose closures enclose that one.
-    static OUTER: RefCell<Vec<*const Engine>> = const { RefCell::new(Vec::new()) };
 }
 
 impl<'a> Scope<'a> {
@@ -66,33 +44,8 @@ impl<'a> Scope<'a> {
     #[inline]
     #[track_caller]
     pub fn direct(engine: &'a Engine) -> Self {
-        let innermost = INNERMOST.with(Cell::get);
-        if !innermost.is_null() {
-            let inside =
-                ptr::eq(innermost, engine) || OUTER.with(|outer| outer.borrow().contains(&ptr::from_ref(engine)));
-            assert!(!inside, "a store was called from inside its own transaction: use the closure's argument");
-        }
+        context::check_outside(engine);
         Scope::Direct(engine)
-    }
-
-    /// Runs a transaction's closure, during which [`Scope::direct`] refuses `engine`.
-    #[inline]
-    pub fn shielding<R>(engine: &Engine, closure: impl FnOnce() -> R) -> R {
-        struct Restore(*const Engine);
-        impl Drop for Restore {
-            #[inline]
-            fn drop(&mut self) {
-                INNERMOST.with(|innermost| innermost.set(self.0));
-                if !self.0.is_null() {
-                    OUTER.with(|outer| outer.borrow_mut().pop());
-                }
-            }
-        }
-        let enclosing = Restore(INNERMOST.with(|innermost| innermost.replace(engine)));
-        if !enclosing.0.is_null() {
-            OUTER.with(|outer| outer.borrow_mut().push(enclosing.0));
-        }
-        closure()
     }
 
     #[inline]
@@ -111,20 +64,35 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// `read` may run more than once, and while pinned.
+    /// For a read of scores, counts or a scan's step, which is lock-free. `read` runs while pinned.
     #[inline]
-    pub fn read<R>(self, key: &[u8], read: impl FnMut(&View<'_>) -> R) -> R {
+    pub fn read<R>(self, key: &[u8], read: impl FnOnce(&View<'_>) -> R) -> R {
         match self {
-            Scope::Direct(engine) => engine.read(key, read),
+            Scope::Direct(engine) => read::read(engine, key, read),
             Scope::Transaction(txn) => txn.read(key, read),
         }
     }
 
+    /// For a read by rank or score. It may run more than once, and reserves the key if renames keep overtaking it.
+    #[inline]
+    pub fn read_ordered<R>(self, key: &[u8], mut read: impl FnMut(&View<'_>) -> R) -> R {
+        let direct = self.read_directly(key, |state| read(&state.map_or_else(View::missing, State::view)));
+        direct.unwrap_or_else(|| self.read_reserved(key, &mut |txn| txn.read(key, &mut read)))
+    }
+
     pub fn snapshot(self, key: &[u8]) -> SetSnapshot {
-        match self {
-            Scope::Direct(engine) => engine.snapshot(key),
-            Scope::Transaction(txn) => txn.snapshot(key),
-        }
+        let direct = self.read_directly(key, |state| state.map_or_else(SetSnapshot::missing, State::snapshot));
+        direct.unwrap_or_else(|| self.read_reserved(key, &mut |txn| txn.snapshot(key)))
+    }
+
+    #[inline]
+    fn read_directly<R>(self, key: &[u8], read: impl FnMut(Option<State<'_>>) -> R) -> Option<R> {
+        if let Scope::Direct(engine) = self { read::read_in_order(engine, key, read) } else { None }
+    }
+
+    fn read_reserved<R>(self, key: &[u8], read: &mut dyn FnMut(&Txn<'_>) -> R) -> R {
+        let Ok(result) = self.atomically(&[key], |txn| Ok::<_, Infallible>(read(txn)));
+        result
     }
 
     /// Commits what `command` asks for, unless it fails. It may run more than once, and while pinned.
@@ -133,10 +101,10 @@ impl<'a> Scope<'a> {
         self,
         key: &[u8],
         retries: Retries,
-        mut command: impl for<'v> FnMut(&View<'v>, &mut Write<'v>) -> Result<R>,
+        mut command: impl for<'v> FnMut(&View<'v>, &mut Delta<'v>) -> Result<R>,
     ) -> Result<R> {
         if let Scope::Direct(engine) = self
-            && let Some(result) = engine.try_write(key, retries.0, &mut command)
+            && let Some(result) = write::try_write(engine, key, retries.0, &mut command)
         {
             return result;
         }
@@ -149,16 +117,16 @@ impl<'a> Scope<'a> {
         self,
         key: &[u8],
         retries: Retries,
-        mut command: impl for<'v> FnMut(&View<'v>, &mut Write<'v>) -> R,
+        mut command: impl for<'v> FnMut(&View<'v>, &mut Delta<'v>) -> R,
     ) -> R {
-        self.write(key, retries, |view, write| Ok(command(view, write))).expect("the command cannot fail")
+        self.write(key, retries, |view, delta| Ok(command(view, delta))).expect("the command cannot fail")
     }
 
     /// Runs `body` in the current transaction or a new one. If it fails, it has changed nothing.
     #[inline(never)]
     pub fn atomically<R, E>(self, keys: &[&[u8]], body: impl FnOnce(&Txn<'_>) -> Result<R, E>) -> Result<R, E> {
         match self {
-            Scope::Direct(engine) => engine.transact(keys, body),
+            Scope::Direct(engine) => transact(engine, keys, body),
             Scope::Transaction(txn) => body(txn),
         }
     }
@@ -172,7 +140,7 @@ impl<'a> Scope<'a> {
     pub fn flush(self) {
         match self {
             Scope::Direct(engine) => {
-                let Ok(()) = engine.transact_flushing(&[], |txn| {
+                let Ok(()) = transact_flushing(engine, &[], |txn| {
                     txn.flush();
                     Ok::<_, Infallible>(())
                 });
@@ -184,20 +152,21 @@ impl<'a> Scope<'a> {
     /// Visits `count` existing keys in `range`, as a table's walk does. `visit` runs while pinned.
     pub fn scan_keys(self, range: RangeInclusive<Position>, count: usize, mut visit: impl FnMut(&[u8])) -> Walked {
         let engine = self.engine();
-        engine.walk_cells(range, count, |Key { key, .. }, cell, guard| {
+        read::walk_cells(engine, range, count, |key, cell, guard| {
+            let key = key.name;
             let overridden = match self {
                 Scope::Direct(_) => None,
                 Scope::Transaction(txn) => txn.overrides(key),
             };
-            let exists =
-                overridden.unwrap_or_else(|| engine.state_in(key, cell, guard).is_some_and(|state| !state.is_empty()));
+            let exists = overridden
+                .unwrap_or_else(|| read::state_in(engine, key, cell, guard).is_some_and(|state| !state.is_empty()));
             exists.then(|| visit(key)).is_some()
         })
     }
 
     pub fn census(self) -> Census {
         match self {
-            Scope::Direct(engine) => engine.census(),
+            Scope::Direct(engine) => Census::after_sweep(engine),
             Scope::Transaction(txn) => txn.census(),
         }
     }

@@ -1,0 +1,127 @@
+//! The one background thread that all stores share. It frees garbage, removes expired keys and
+//! brings trees up to date once their writers have stopped. No command depends on it to finish.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::expiry;
+use super::shared::Engine;
+use crate::clock::{Clock, Millis};
+use crate::keyspace::{Head, Key};
+use crate::position::Position;
+use crate::reclaim;
+use crate::set::Turn;
+use crate::sync::Ordering::Relaxed;
+use crate::sync::{AtomicBool, Mutex, global, thread};
+use crate::tuning::JANITOR_REST;
+
+/// The janitor locks this while it works on the engine, which is gone once its store has been dropped.
+type Post = Arc<Mutex<Option<Arc<Engine>>>>;
+
+struct Running {
+    /// Relaxed: the bells publish it.
+    stop: Arc<AtomicBool>,
+    thread: thread::JoinHandle<()>,
+}
+
+global! {
+    /// By the address of the engine.
+    static POSTS: Mutex<BTreeMap<usize, Post>> = Mutex::new(BTreeMap::new());
+    /// Locked while the thread starts or stops.
+    static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
+}
+
+/// An engine in the janitor's care. The thread stops when the last one is dropped.
+pub struct Tended {
+    pub engine: Arc<Engine>,
+    /// Dropped after the engine, to free what that leaves.
+    _last: CollectOnDrop,
+}
+
+struct CollectOnDrop;
+
+impl Tended {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        let mut running = RUNNING.lock();
+        POSTS.lock().insert(Arc::as_ptr(&engine).addr(), Arc::new(Mutex::new(Some(Arc::clone(&engine)))));
+        if running.is_none() {
+            let stop = Arc::new(AtomicBool::new(false));
+            let stopped = Arc::clone(&stop);
+            // Without a thread, writers still pay for all that they run up. The next store tries again.
+            let thread = thread::Builder::new().name("zstore-janitor".into()).spawn(move || work(&stopped));
+            *running = thread.ok().map(|thread| Running { stop, thread });
+        }
+        Tended { engine, _last: CollectOnDrop }
+    }
+}
+
+impl Drop for Tended {
+    fn drop(&mut self) {
+        let post = POSTS.lock().remove(&Arc::as_ptr(&self.engine).addr());
+        post.inspect(|post| *post.lock() = None);
+        let mut running = RUNNING.lock();
+        if let Some(Running { stop, thread }) = running.take_if(|_| POSTS.lock().is_empty()) {
+            stop.store(true, Relaxed);
+            reclaim::hurry_janitor();
+            // A panic there has been reported already.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for CollectOnDrop {
+    fn drop(&mut self) {
+        reclaim::collect();
+    }
+}
+
+fn work(stop: &AtomicBool) {
+    let mut next_round = None;
+    while !stop.load(Relaxed) {
+        reclaim::CHORES.wait(next_round);
+        let posts: Vec<_> = POSTS.lock().values().cloned().collect();
+        next_round = posts.into_iter().filter_map(|post| tend(post.lock().as_ref()?)).min();
+        if reclaim::collect() {
+            next_round = Some(Duration::ZERO);
+        }
+        reclaim::URGENT.wait(Some(JANITOR_REST));
+    }
+}
+
+/// Does a store's chores, and tells how soon there will be more.
+fn tend(engine: &Engine) -> Option<Duration> {
+    // Writers that are still at work apply their changes in batches, which costs less.
+    const ROUNDS_PER_CATCH_UP: usize = 8;
+    let behind = &engine.chores.behind;
+    if !behind.is_empty() && engine.chores.rounds.fetch_add(1, Relaxed).is_multiple_of(ROUNDS_PER_CATCH_UP) {
+        behind.take_all().into_iter().filter(|&at| !catch_up(engine, at)).for_each(|at| behind.push(at));
+    }
+    match (expiry::sweep_if_due(engine), &engine.clock) {
+        _ if !behind.is_empty() => Some(Duration::ZERO),
+        (Millis::NEVER, _) => None,
+        (deadline, Clock::System) => Some(Duration::from_millis(deadline.0.saturating_sub(engine.clock.now().0))),
+        (_, Clock::Manual(_)) => Some(Duration::ZERO),
+    }
+}
+
+/// Clears the backlog of the sets at `position`, and tells whether it could.
+fn catch_up(engine: &Engine, position: Position) -> bool {
+    let (guard, mut turns, mut is_reserved) = (reclaim::pin(), Vec::new(), false);
+    let shard = engine.keyspace.generation(&guard).shard(position);
+    Key::walk(shard, position..=position, usize::MAX, &guard, |_, cell| {
+        let mut head = || match cell.head(&guard) {
+            Head::State(state) => state.commit(),
+            Head::Reserved(_) => {
+                is_reserved = true;
+                None
+            }
+            Head::Dead | Head::Flushed => None,
+        };
+        // Whoever commits after the second look reports the set again.
+        head().inspect(|commit| commit.set().forget_report());
+        turns.extend(head().map(Turn::of_janitor));
+    });
+    drop(guard);
+    turns.into_iter().fold(!is_reserved, |is_done, turn| turn.take() && is_done)
+}

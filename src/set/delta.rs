@@ -1,0 +1,129 @@
+//! A write as a value, and the one function that turns it into a key's next state.
+
+use super::build::{Content, SetBuilder};
+use super::commit::Changes;
+use super::meta::Meta;
+use super::packed::Packed;
+use super::state::{NewState, State};
+use super::view::{Form, Found, View};
+use crate::Member;
+use crate::clock::Millis;
+use crate::order::{Change, Tree};
+use crate::table::Lookup;
+
+/// The set that a delta's changes apply to.
+pub enum Base<'a> {
+    Current,
+    Nothing,
+    Built(Content),
+    /// That of another key, which the same transaction empties or replaces.
+    Moved(State<'a>),
+}
+
+impl Base<'_> {
+    #[inline(always)]
+    pub(super) fn view<'b>(&'b self, current: State<'b>) -> View<'b> {
+        match self {
+            Base::Current => current.view(),
+            Base::Nothing => View::missing(),
+            Base::Built(content) => content.view(),
+            Base::Moved(state) => state.view(),
+        }
+    }
+}
+
+pub struct Delta<'a> {
+    pub(super) base: Base<'a>,
+    pub(super) changes: Changes,
+    pub(super) deadline: Millis,
+    /// The number of members that it leaves.
+    pub(super) len: usize,
+    /// Whether it counts as a write even without changes.
+    pub(super) is_write: bool,
+    /// Where the member was found, if the whole write is one change.
+    pub(super) lookup: Option<Lookup<'a>>,
+    /// The order that it leaves, if that has been worked out.
+    pub(super) tree: Option<Tree>,
+}
+
+impl<'a> Delta<'a> {
+    /// A delta that leaves `view` as it is.
+    #[inline(always)]
+    pub fn on(view: &View<'_>) -> Self {
+        let (deadline, len) = (view.deadline, view.len());
+        Delta { base: Base::Current, changes: Changes::new(), deadline, len, is_write: false, lookup: None, tree: None }
+    }
+
+    /// Gives `member` a new score, or removes it. A delta names each member once at most.
+    #[inline(always)]
+    pub fn set(&mut self, member: &[u8], found: Found<'a>, new: Option<f64>) {
+        if found.score != new {
+            let change = Change::new(Member::from(member), found.score, new);
+            self.lookup = found.lookup.filter(|_| self.changes.is_empty());
+            self.len = self.len.saturating_add_signed(change.growth());
+            self.changes.push(change);
+        }
+    }
+
+    pub fn delete(&mut self) {
+        *self = Delta { base: Base::Nothing, is_write: true, ..Delta::on(&View::missing()) };
+    }
+
+    pub fn set_deadline(&mut self, deadline: Millis) {
+        (self.deadline, self.is_write) = (deadline, true);
+    }
+
+    #[inline]
+    pub fn is_write(&self) -> bool {
+        self.is_write || !self.changes.is_empty()
+    }
+
+    #[inline]
+    pub fn len_after(&self) -> usize {
+        self.len
+    }
+
+    /// The state that follows `current`, which uses the delta up. A delta that is no write gives
+    /// an equal state at another address, which a watch does not notice.
+    #[inline(always)]
+    pub fn next_state(&mut self, current: Option<State<'a>>, builder: SetBuilder<'_>) -> NewState<'a> {
+        let version = current.map_or(0, |state| state.meta().version) + u64::from(self.is_write());
+        let meta = Meta { version, deadline: self.deadline };
+        if self.len == 0 {
+            return NewState::empty(version);
+        }
+        let (view, is_moved) = match std::mem::replace(&mut self.base, Base::Current) {
+            Base::Current => (current.map_or_else(View::missing, State::view), false),
+            Base::Moved(state) => (state.view(), true),
+            Base::Nothing => (View::missing(), false),
+            Base::Built(content) => return self.apply_to_built(content, meta, builder).into(),
+        };
+        match view.form {
+            Form::Packed(packed) => builder.apply_to_packed(packed, meta, &self.changes, self.len).into(),
+            Form::Indexed(head, _) => match builder.repack(head, meta, &self.changes, self.len) {
+                Some(packed) => Content::Packed(packed).into(),
+                None => {
+                    let (mut commit, patch) = head.append(meta, &mut self.changes, self.lookup);
+                    if let Some(tree) = self.tree.take() {
+                        commit.bring_tree(tree);
+                    }
+                    if is_moved {
+                        commit.mark_moved();
+                    }
+                    NewState::appended(commit, patch)
+                }
+            },
+        }
+    }
+
+    fn apply_to_built(&mut self, content: Content, meta: Meta, builder: SetBuilder<'_>) -> Content {
+        match content {
+            Content::Packed(packed) if self.changes.is_empty() => Content::Packed(Packed::with_meta(packed, meta)),
+            Content::Packed(packed) => builder.apply_to_packed(packed.view(), meta, &self.changes, self.len),
+            Content::Indexed(set) => match builder.repack(set.head(), meta, &self.changes, self.len) {
+                Some(packed) => Content::Packed(packed),
+                None => Content::Indexed(set.apply(meta, &mut self.changes, self.tree.take())),
+            },
+        }
+    }
+}
