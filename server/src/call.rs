@@ -33,8 +33,8 @@ pub(crate) struct Call<'a> {
     pub in_exec: bool,
     /// Where the reply starts; inside EXEC, the reply of the whole transaction.
     pub reply_start: usize,
-    /// A read sets this if its result shows that its keys exist, which spares INFO looking them up.
-    pub found_keys: bool,
+    /// A read of one key sets this if its result shows that the key exists, which spares a look for INFO.
+    pub found_key: bool,
 }
 
 impl<'a> Call<'a> {
@@ -47,7 +47,7 @@ impl<'a> Call<'a> {
         table: &'static Table<Action>,
         work: &'a Work<'a>,
     ) -> Self {
-        Self { args, reply_start: out.mark(), out, client, server, table, work, in_exec: false, found_keys: false }
+        Self { args, reply_start: out.mark(), out, client, server, table, work, in_exec: false, found_key: false }
     }
 
     /// The call of a command that this one runs inside its transaction.
@@ -119,11 +119,11 @@ impl Command {
 
     pub fn run_in_transaction(&self, call: &mut Call<'_>, transaction: &Transaction<'_>) -> Outcome {
         let outcome = (self.action.in_transaction)(call, transaction).and_then(|()| self.finish(call, transaction));
-        let counts = call.client.counts.command(self.name);
+        let counts = call.client.nested.command(self.name);
         counts.calls += 1;
         if let Err(Failure::Error(text)) = &outcome {
             counts.failed += 1;
-            call.client.counts.note_error(text);
+            call.client.nested.note_error(text);
         }
         outcome
     }
@@ -131,6 +131,7 @@ impl Command {
     #[inline]
     fn finish<M: Mode>(&self, call: &mut Call<'_>, store: &Store<M>) -> Outcome {
         if self.has(Flags::WRITE) {
+            call.client.lap.known_key = None;
             call.client.changes += u64::from(call.client.blocked.is_none());
             let waiters = &call.server.waiters;
             if waiters.len() > 0 && call.client.blocked.is_none() {
@@ -149,13 +150,21 @@ impl Command {
 
     #[inline]
     fn count_hits<M: Mode>(&self, call: &mut Call<'_>, store: &Store<M>) {
-        let counts = &mut call.client.counts;
-        if call.found_keys && !self.may_reserve_keys() {
+        let Client { lap, nested, .. } = &mut *call.client;
+        let counts = if call.in_exec { nested } else { &mut lap.counts };
+        if call.found_key {
             counts.hits += 1;
             return;
         }
         for key in self.keys(call.args) {
-            *if call.found_keys || store.exists(key) { &mut counts.hits } else { &mut counts.misses } += 1;
+            if lap.known_key.as_deref() == Some(key) {
+                counts.hits += 1;
+            } else if store.exists(key) {
+                counts.hits += 1;
+                lap.known_key = key.try_into().ok();
+            } else {
+                counts.misses += 1;
+            }
         }
     }
 }

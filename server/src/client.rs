@@ -1,12 +1,12 @@
 //! The state that a client's commands build up.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use foldhash::HashMap;
 use zstore::Watch;
 
 use crate::blocked::Blocked;
+use crate::lap::Lap;
 use crate::peers::{Activity, Peer};
 use crate::resp::{Protocol, Requests};
 use crate::server::Shutdown;
@@ -25,8 +25,9 @@ pub(crate) struct Client {
     pub ending: Option<Ending>,
     pub last_command: &'static str,
     pub commands: u64,
-    /// The hits, misses and nested commands of the command that is running.
-    pub counts: Counts,
+    pub lap: Lap,
+    /// What the running transaction's commands did. It joins the lap unless they have to run again.
+    pub nested: Counts,
     /// Writes that the saver has yet to hear of.
     pub changes: u64,
     /// A BGSAVE that the saver has yet to hear of.
@@ -77,7 +78,8 @@ impl Client {
             ending: None,
             last_command: "NULL",
             commands: 0,
-            counts: Counts::default(),
+            lap: Lap::new(),
+            nested: Counts::default(),
             changes: 0,
             wants_save: false,
         }
@@ -109,7 +111,7 @@ impl Client {
     /// Brings up to date what CLIENT LIST shows of this client.
     pub fn publish(&self, protocol: Protocol) {
         self.peer.details().activity = Activity {
-            time: Instant::now(),
+            time: self.lap.started(),
             last_command: self.last_command,
             commands: self.commands,
             queued: self.transaction.as_ref().map(|queue| queue.requests.len()),

@@ -4,40 +4,53 @@
 //! follow each other in a pipeline are timed together, as one *lap*, and share its time in proportion
 //! to their estimated costs. A costly command ends its lap.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
-use crate::stats::{Counts, Stats};
+use arrayvec::ArrayVec;
 
-/// The cost that ends a lap: some tens of microseconds.
-const LAP_COST: u64 = 256;
+use crate::stats::{CommandCounts, Counts, Stats};
+
+/// The cost that ends a lap: about a tenth of a millisecond.
+const LAP_COST: u64 = 1024;
 
 pub(crate) struct Lap {
     /// Until the lap ends, each command's time stands at its cost.
     pub counts: Counts,
+    /// A key that a read found in this lap, with no write by this client since. It spares a run of
+    /// reads for absent members from each looking up whether the key is absent too.
+    pub known_key: Option<ArrayVec<u8, 64>>,
     started: Instant,
     cost: u64,
     /// The highest cost of one command, and that command's place in its batch.
-    costliest: Option<(u64, usize)>,
+    costliest: (u64, usize),
 }
 
 impl Lap {
     pub fn new() -> Self {
-        Self { counts: Counts::default(), started: Instant::now(), cost: 0, costliest: None }
+        Self { counts: Counts::default(), known_key: None, started: Instant::now(), cost: 0, costliest: (0, 0) }
     }
 
     pub fn start(&mut self) {
         self.started = Instant::now();
     }
 
+    /// When the clock was last read.
+    pub fn started(&self) -> Instant {
+        self.started
+    }
+
     #[inline]
-    pub fn note_call(&mut self, name: &'static str, failed: bool, cost: usize, place: usize) {
+    pub fn note_call(&mut self, name: &'static str, cost: usize, place: usize) -> &mut CommandCounts {
         let cost = (cost as u64).clamp(1, u32::MAX.into());
+        self.cost += cost;
+        if cost > self.costliest.0 {
+            self.costliest = (cost, place);
+        }
         let counts = self.counts.command(name);
         counts.calls += 1;
-        counts.failed += u64::from(failed);
         counts.nanoseconds += cost;
-        self.cost += cost;
-        self.costliest = self.costliest.max(Some((cost, place)));
+        counts
     }
 
     #[inline]
@@ -52,12 +65,14 @@ impl Lap {
             return None;
         }
         let now = Instant::now();
-        let time = now - std::mem::replace(&mut self.started, now);
-        let per_cost = time.as_nanos() as f64 / std::mem::take(&mut self.cost).max(1) as f64;
+        let time = now - mem::replace(&mut self.started, now);
+        let per_cost = time.as_nanos() as f64 / mem::take(&mut self.cost).max(1) as f64;
         for counts in &mut self.counts.commands {
             counts.nanoseconds = (counts.nanoseconds as f64 * per_cost) as u64;
         }
         stats.local().counts.take_from(&mut self.counts);
-        self.costliest.take().map(|(_, place)| (time, place))
+        self.known_key = None;
+        let (cost, place) = mem::take(&mut self.costliest);
+        (cost > 0).then_some((time, place))
     }
 }

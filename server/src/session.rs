@@ -10,7 +10,6 @@ use crate::call::{Call, Command};
 use crate::client::{Client, Ending, Replies};
 use crate::commands::{self, TABLE};
 use crate::failure::{Failure, Outcome};
-use crate::lap::Lap;
 use crate::limits::Limits;
 use crate::peers::Peer;
 use crate::resp::{Args, Reply, RequestReader};
@@ -55,7 +54,6 @@ pub(crate) struct Session {
     /// Whether the last turn ran out of requests.
     needs_input: bool,
     cost_since_yield: usize,
-    lap: Lap,
     /// Whether each command in this turn is a lap of its own.
     times_each: bool,
 }
@@ -71,7 +69,6 @@ impl Session {
             next: 0,
             needs_input: true,
             cost_since_yield: 0,
-            lap: Lap::new(),
             times_each: false,
         }
     }
@@ -125,7 +122,7 @@ impl Session {
         self.needs_input = false;
         // On a worker even a cheap command can wait for long.
         self.times_each = !matches!(lane, Lane::EventLoop(_)) || self.server.slowlog.needs_each_time();
-        self.lap.start();
+        self.client.lap.start();
         let step = loop {
             if let Err(step) = self.advance(lane) {
                 break step;
@@ -169,7 +166,7 @@ impl Session {
         self.attempt(lane, Self::run_next)?;
         self.next += 1;
         self.client.commands += 1;
-        if self.times_each || self.lap.is_full() {
+        if self.times_each || self.client.lap.is_full() {
             self.end_lap();
         }
         if mem::take(&mut self.client.wants_save) {
@@ -180,7 +177,7 @@ impl Session {
     }
 
     fn end_lap(&mut self) {
-        if let Some((time, place)) = self.lap.end(&self.server.stats)
+        if let Some((time, place)) = self.client.lap.end(&self.server.stats)
             && self.server.slowlog.is_slow(time)
         {
             self.server.slowlog.record(self.input.batch().get(place), time, &self.client.peer);
@@ -218,7 +215,7 @@ impl Session {
         let mut was_heavy = false;
         while let Err(Failure::Heavy) = outcome {
             self.output.rewind(mark);
-            self.client.counts.clear();
+            self.client.nested.clear();
             if let Lane::EventLoop(_) = lane {
                 self.cost_since_yield = 0;
                 return Err(Step::NeedsWorker);
@@ -233,9 +230,11 @@ impl Session {
         if let Err(Failure::Error(text)) = outcome {
             self.output.rewind(mark);
             self.output.error(&text);
-            self.lap.counts.note_error(&text);
+            self.client.lap.counts.note_error(&text);
         }
-        self.lap.counts.take_from(&mut self.client.counts);
+        if !self.client.nested.commands.is_empty() {
+            self.client.lap.counts.take_from(&mut self.client.nested);
+        }
         if self.client.replies != Replies::On && self.client.take_muted() {
             self.output.rewind(mark);
         }
@@ -259,7 +258,7 @@ impl Session {
         };
         call.client.last_command = command.name;
         if let Err(failure) = admit(command, call, trusted) {
-            self.lap.counts.command(command.name).rejected += 1;
+            call.client.lap.counts.command(command.name).rejected += 1;
             return Err(commands::refuse(command, call.client, failure));
         }
         if call.client.transaction.is_some() && !command.has(Flags::UNQUEUED) {
@@ -268,11 +267,14 @@ impl Session {
         if command.may_reserve_keys() {
             work.reserve(command.keys(args), command.writes_all_keys())?;
         }
-        let outcome = command.run_directly(call);
-        if !matches!(outcome, Err(Failure::Heavy)) {
-            self.lap.note_call(command.name, outcome.is_err(), work.cost(), self.next);
+        if let Err(failure) = command.run_directly(call) {
+            if !matches!(failure, Failure::Heavy) {
+                call.client.lap.note_call(command.name, work.cost(), self.next).failed += 1;
+            }
+            return Err(failure);
         }
-        outcome
+        call.client.lap.note_call(command.name, work.cost(), self.next);
+        Ok(())
     }
 }
 

@@ -187,8 +187,6 @@ impl<A> Table<A> {
 /// A name as an integer, which is quicker to hash and compare than its bytes.
 #[inline]
 fn name_key(name: &[u8]) -> Option<(u128, usize)> {
-    let mut padded = [0; 16];
-    padded.get_mut(..name.len())?.copy_from_slice(name);
-    padded.make_ascii_lowercase();
-    Some((u128::from_le_bytes(padded), name.len()))
+    let key = || name.iter().fold(0, |key, byte| key << 8 | u128::from(byte.to_ascii_lowercase()));
+    (name.len() <= size_of::<u128>()).then(|| (key(), name.len()))
 }

@@ -112,7 +112,7 @@ impl Counts {
         }
     }
 
-    pub fn add(&mut self, other: &Self) {
+    fn add(&mut self, other: &Self) {
         for part in &other.commands {
             let sum = self.command(part.name);
             sum.calls += part.calls;
@@ -126,16 +126,9 @@ impl Counts {
         self.misses += other.misses;
     }
 
-    /// Moves everything out of `other`, which for most commands holds a hit or a miss at most.
-    #[inline]
     pub fn take_from(&mut self, other: &mut Self) {
-        if other.commands.is_empty() && other.errors == 0 {
-            self.hits += std::mem::take(&mut other.hits);
-            self.misses += std::mem::take(&mut other.misses);
-        } else {
-            self.add(other);
-            other.clear();
-        }
+        self.add(other);
+        other.clear();
     }
 
     pub fn clear(&mut self) {

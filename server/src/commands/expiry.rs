@@ -90,7 +90,7 @@ pub fn get<M: Mode>(call: &mut Call<'_>, store: &Store<M>, unit: Unit, from: Ori
         Origin::Now => code(store.ttl(key), unit, millis),
         Origin::Epoch => code(store.expire_time(key), unit, unix_millis),
     };
-    call.found_keys = code != -2;
+    call.found_key = code != -2;
     call.out.integer(code);
     Ok(())
 }

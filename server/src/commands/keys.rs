@@ -14,14 +14,14 @@ pub fn del<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
 pub fn exists<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
     let keys = call.args.tail(1);
     let found = store.exists_multiple(keys.iter());
-    call.found_keys = found == keys.len();
+    call.found_key = found == 1 && keys.len() == 1;
     call.out.count(found);
     Ok(())
 }
 
 pub fn type_of<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
-    call.found_keys = store.exists(&call.args[1]);
-    call.out.status(if call.found_keys { "zset" } else { "none" });
+    call.found_key = store.exists(&call.args[1]);
+    call.out.status(if call.found_key { "zset" } else { "none" });
     Ok(())
 }
 

@@ -97,21 +97,21 @@ pub fn zrem<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
 
 pub fn zcard<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
     let len = store.zcard(&call.args[1]);
-    call.found_keys = len > 0;
+    call.found_key = len > 0;
     call.out.count(len);
     Ok(())
 }
 
 pub fn zscore<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
     let score = store.zscore(&call.args[1], &call.args[2]);
-    call.found_keys = score.is_some();
+    call.found_key = score.is_some();
     call.out.optional_score(score);
     Ok(())
 }
 
 pub fn zmscore<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
     let scores = store.zmscore(&call.args[1], call.args.tail(2).iter());
-    call.found_keys = scores.iter().any(Option::is_some);
+    call.found_key = scores.iter().any(Option::is_some);
     call.out.array(scores.len());
     scores.into_iter().for_each(|score| call.out.optional_score(score));
     Ok(())
@@ -127,7 +127,7 @@ pub fn zrank<M: Mode>(call: &mut Call<'_>, store: &Store<M>, from: End) -> Outco
         End::Min => store.zrank_withscore(key, member),
         End::Max => store.zrevrank_withscore(key, member),
     };
-    call.found_keys = standing.is_some();
+    call.found_key = standing.is_some();
     match (standing, with_score) {
         (Some((rank, _)), false) => call.out.count(rank),
         (None, false) => call.out.null(),

@@ -147,7 +147,7 @@ fn list_with<M: Mode>(call: &mut Call<'_>, store: &Store<M>, options: Options) -
     let selection = options.parse(call.args.tail(2))?;
     call.work.spend_on_reading(selection.range.most, || selection.estimate(store, key))?;
     let members = store.zrange_by(key, selection.query);
-    call.found_keys = !members.is_empty();
+    call.found_key = !members.is_empty();
     call.reply_members(&members, selection.with_scores);
     Ok(())
 }
@@ -163,7 +163,7 @@ pub fn zrangestore<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
 pub fn count<M: Mode>(call: &mut Call<'_>, store: &Store<M>, by: By) -> Outcome {
     let range = by.parse(&call.args[2], &call.args[3])?;
     let count = store.zcount(&call.args[1], range.interval);
-    call.found_keys = count > 0;
+    call.found_key = count > 0;
     call.out.count(count);
     Ok(())
 }

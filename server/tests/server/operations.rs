@@ -29,6 +29,9 @@ fn a_command_counts_once_even_if_it_moves_to_a_worker() {
     assert_eq!(client.info("errorstat_ERR"), "count=2");
     assert!(client.number("total_net_output_bytes") > 200_000);
 
+    client.ask("CONFIG RESETSTAT; ZADD z 1 a; ZSCORE z no; ZSCORE z no; DEL z; ZSCORE z no");
+    assert_eq!(["keyspace_hits", "keyspace_misses"].map(|field| client.number(field)), [2, 1]);
+
     let report = client.ask("ZCARD big; CONFIG RESETSTAT; PING; INFO all");
     assert!(report.contains("total_commands_processed:2\r") && report.contains("keyspace_hits:0\r"), "{report}");
     assert!(!report.contains("errorstat_") && !client.ask("INFO").contains("cmdstat_"));
