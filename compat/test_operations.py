@@ -11,13 +11,13 @@ WORK = """CONFIG RESETSTAT; ZADD board 1 a 2 b; ZADD timed 1 a; EXPIRE timed 100
     MULTI; ZSCORE board a; ZINCRBY board x a; EXEC"""
 
 # With the same work, these come out as for Redis.
-EQUAL = """up keyspace_hits_total keyspace_misses_total evicted_keys_total
+EQUAL = """up keyspace_hits_total keyspace_misses_total expired_keys_total evicted_keys_total
     rejected_connections_total blocked_clients memory_max_bytes db_keys{db="db0"} db_keys_expiring{db="db0"}
     commands_total{cmd="zadd"} commands_total{cmd="zscore"} commands_total{cmd="exec"}
     commands_failed_calls_total{cmd="zadd"} commands_failed_calls_total{cmd="zincrby"}
     commands_rejected_calls_total{cmd="zcard"} errors_total{err="ERR"} total_error_replies""".split()
 POSITIVE = """memory_used_bytes memory_used_rss_bytes memory_used_peak_bytes mem_fragmentation_ratio
-    net_input_bytes_total net_output_bytes_total connected_clients connections_received_total
+    memory_used_dataset_bytes net_input_bytes_total net_output_bytes_total connected_clients connections_received_total
     commands_processed_total commands_duration_seconds_total{cmd="zadd"} config_maxclients""".split()
 PRESENT = "cpu_sys_seconds_total cpu_user_seconds_total slowlog_length slowlog_last_id uptime_in_seconds".split()
 
@@ -52,6 +52,9 @@ def test_the_exporter_makes_the_metrics_that_it_makes_of_redis(zstore, redis):
         connection = server.connect()
         for command in WORK.replace(";", "\n").splitlines():
             connection.reply(*command.split())
+        connection("ZADD", "brief", 1, "a")
+        connection("PEXPIRE", "brief", 100)
+        harness.wait_until(lambda call=connection: b"expired_keys:1\r" in call("INFO"))
     ours, theirs = scrape(zstore), scrape(redis)
     assert {name: ours[name] for name in EQUAL} == {name: theirs[name] for name in EQUAL}
     assert [name for name in POSITIVE if not ours[name] > 0] == []

@@ -9,8 +9,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 use zstore::{PopFuture, Popped, Store};
 
@@ -21,19 +19,16 @@ use crate::peers::{Blocking, Peer};
 const HANDOVER_LIMIT: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub(crate) struct Waiters {
-    len: AtomicUsize,
-    by_key: Mutex<HashMap<Vec<u8>, usize>>,
+pub(crate) struct Handover {
+    blocked_clients: AtomicUsize,
     polled: Notify,
 }
 
-impl Waiters {
-    pub fn len(&self) -> usize {
-        self.len.load(Relaxed)
-    }
-
-    pub fn await_key(&self, key: &[u8]) -> bool {
-        self.by_key.lock().contains_key(key)
+impl Handover {
+    /// False spares each write from asking the store about its keys.
+    #[inline]
+    pub fn is_needed(&self) -> bool {
+        self.blocked_clients.load(Relaxed) > 0
     }
 
     /// Returns once each key is empty or has nobody blocked on it.
@@ -42,7 +37,7 @@ impl Waiters {
             for key in &keys {
                 loop {
                     let polled = self.polled.notified();
-                    if !(self.await_key(key) && store.exists(key)) {
+                    if !(store.has_waiters(key) && store.exists(key)) {
                         break;
                     }
                     polled.await;
@@ -59,8 +54,13 @@ pub(crate) struct Blocked {
     /// BZMPOP's count. The other pops have none, and a reply of another shape.
     pub count: Option<usize>,
     pop: PopFuture,
+    /// After `pop`, so that writers hear of the end only once it has left the queue.
+    presence: Presence,
+}
+
+struct Presence {
     peer: Arc<Peer>,
-    waiters: &'static Waiters,
+    handover: &'static Handover,
 }
 
 impl Blocked {
@@ -69,39 +69,27 @@ impl Blocked {
         keys: Vec<Vec<u8>>,
         count: Option<usize>,
         peer: Arc<Peer>,
-        waiters: &'static Waiters,
+        handover: &'static Handover,
     ) -> Self {
-        let mut by_key = waiters.by_key.lock();
-        for key in &keys {
-            *by_key.entry(key.clone()).or_default() += 1;
-        }
         peer.details().blocking = Blocking::Waiting;
-        waiters.len.fetch_add(1, Relaxed);
-        Self { keys, count, pop, peer, waiters }
+        handover.blocked_clients.fetch_add(1, Relaxed);
+        Self { keys, count, pop, presence: Presence { peer, handover } }
     }
 
     pub fn poll(&mut self) -> Poll<Option<Popped>> {
-        let waker = Waker::from(self.peer.clone());
+        let waker = Waker::from(self.presence.peer.clone());
         let poll = Pin::new(&mut self.pop).poll(&mut Context::from_waker(&waker));
         if poll.is_pending() {
-            self.waiters.polled.notify_waiters();
+            self.presence.handover.polled.notify_waiters();
         }
         poll
     }
 }
 
-impl Drop for Blocked {
+impl Drop for Presence {
     fn drop(&mut self) {
-        let mut by_key = self.waiters.by_key.lock();
-        for key in &self.keys {
-            match by_key.get_mut(key) {
-                Some(waiting @ 2..) => *waiting -= 1,
-                _ => _ = by_key.remove(key),
-            }
-        }
-        drop(by_key);
-        self.waiters.len.fetch_sub(1, Relaxed);
+        self.handover.blocked_clients.fetch_sub(1, Relaxed);
         self.peer.details().blocking = Blocking::No;
-        self.waiters.polled.notify_waiters();
+        self.handover.polled.notify_waiters();
     }
 }

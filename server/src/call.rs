@@ -28,7 +28,7 @@ pub(crate) struct Call<'a> {
     pub server: &'static Server,
     /// Commands that run or describe others find them here, as the table imports them all.
     pub table: &'static Table<Action>,
-    pub work: &'a Work<'a>,
+    pub work: &'a Work,
     /// Inside EXEC a command must not block, nor use any store but the one that it is given.
     pub in_exec: bool,
     /// Where the reply starts; inside EXEC, the reply of the whole transaction.
@@ -45,7 +45,7 @@ impl<'a> Call<'a> {
         client: &'a mut Client,
         server: &'static Server,
         table: &'static Table<Action>,
-        work: &'a Work<'a>,
+        work: &'a Work,
     ) -> Self {
         Self { args, reply_start: out.mark(), out, client, server, table, work, in_exec: false, found_key: false }
     }
@@ -63,8 +63,8 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub fn check_memory(&self) -> Outcome {
-        if self.server.is_over_maxmemory() {
+    pub fn check_memory<M: Mode>(&self, store: &Store<M>) -> Outcome {
+        if self.server.is_over_maxmemory(store) {
             return Err("OOM command not allowed when used memory > 'maxmemory'.".into());
         }
         Ok(())
@@ -114,6 +114,7 @@ impl Command {
     #[inline]
     pub fn run_directly(&self, call: &mut Call<'_>) -> Outcome {
         (self.action.directly)(call, &call.server.store)?;
+        self.note_awaited_keys(call.args, call);
         self.finish(call, &call.server.store)
     }
 
@@ -128,16 +129,20 @@ impl Command {
         outcome
     }
 
+    /// Once its writes have committed, notes the keys on which blocked clients are to go first.
+    #[inline]
+    pub fn note_awaited_keys(&self, args: Args<'_>, call: &mut Call<'_>) {
+        let Server { handover, store, .. } = call.server;
+        if self.has(Flags::WRITE.and(Flags::SCRIPT)) && handover.is_needed() && call.client.blocked.is_none() {
+            call.client.awaited_keys.extend(self.keys(args).filter(|key| store.has_waiters(key)).map(<[u8]>::to_vec));
+        }
+    }
+
     #[inline]
     fn finish<M: Mode>(&self, call: &mut Call<'_>, store: &Store<M>) -> Outcome {
         if self.has(Flags::WRITE) {
             call.client.lap.known_key = None;
             call.client.changes += u64::from(call.client.blocked.is_none());
-            let waiters = &call.server.waiters;
-            if waiters.len() > 0 && call.client.blocked.is_none() {
-                let awaited = self.keys(call.args).filter(|key| waiters.await_key(key));
-                call.client.awaited_keys.extend(awaited.map(<[u8]>::to_vec));
-            }
         } else if !self.has(Flags::UNQUEUED.and(Flags::SCRIPT)) {
             // The replies of writes and of EXEC are exempt: dropping one would lose popped members.
             call.check_reply_len()?;

@@ -69,7 +69,7 @@ impl Connection {
                     }
                     self.wait(&mut session).await?;
                 }
-                Step::HandOver(keys) => self.server.waiters.served(&self.server.store, keys).await,
+                Step::HandOver(keys) => self.server.handover.served(&self.server.store, keys).await,
                 Step::Paused => {
                     self.send_all(&mut session).await?;
                     sleep(PAUSE).await;

@@ -10,7 +10,6 @@
 mod blocked;
 mod buffers;
 mod call;
-mod claims;
 mod cli;
 mod client;
 mod commands;

@@ -6,10 +6,9 @@ use std::time::Instant;
 use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
-use zstore::{MAX_MEMBER_LEN, ScanOptions, Store};
+use zstore::{MAX_MEMBER_LEN, Mode, ScanOptions, Store};
 
-use crate::blocked::Waiters;
-use crate::claims::Claims;
+use crate::blocked::Handover;
 use crate::memory;
 use crate::peers::Peers;
 use crate::persistence::Saver;
@@ -24,8 +23,9 @@ pub(crate) struct Server {
     pub saver: Saver,
     pub peers: Peers,
     pub scripts: ScriptCache,
-    pub waiters: Waiters,
-    pub claims: CachePadded<Claims>,
+    pub handover: Handover,
+    /// How many are running.
+    pub heavy_commands: CachePadded<AtomicUsize>,
     pub stats: Stats,
     pub slowlog: SlowLog,
     /// Held by heavy work that may grow the data, while there is a `maxmemory`.
@@ -57,8 +57,8 @@ impl Server {
             saver,
             peers: Peers::default(),
             scripts: ScriptCache::default(),
-            waiters: Waiters::default(),
-            claims: CachePadded::default(),
+            handover: Handover::default(),
+            heavy_commands: CachePadded::default(),
             stats: Stats::default(),
             slowlog,
             growing: Mutex::new(()),
@@ -69,9 +69,10 @@ impl Server {
         }))
     }
 
-    pub fn is_over_maxmemory(&self) -> bool {
+    /// What only waits to be freed does not count, so a removal makes room at once.
+    pub fn is_over_maxmemory<M: Mode>(&self, store: &Store<M>) -> bool {
         let limit = self.settings.maxmemory.load(Relaxed);
-        limit != 0 && memory::used() > limit
+        limit != 0 && memory::used() > limit && memory::used().saturating_sub(store.stats().garbage_bytes) > limit
     }
 
     pub fn longest_member(&self) -> usize {

@@ -106,22 +106,21 @@ impl Session {
     }
 
     pub fn run_on_event_loop(&mut self) -> Step {
-        let server = self.server;
-        self.run(Lane::EventLoop(&server.claims.read()))
+        self.run(Lane::EventLoop)
     }
 
     pub fn run_on_worker(&mut self) -> Step {
         self.run(Lane::Worker)
     }
 
-    fn run(&mut self, lane: Lane<'_>) -> Step {
+    fn run(&mut self, lane: Lane) -> Step {
         let Some(_running) = self.server.running.try_read() else {
             return Step::Paused;
         };
         let commands_before = self.client.commands;
         self.needs_input = false;
         // On a worker even a cheap command can wait for long.
-        self.times_each = !matches!(lane, Lane::EventLoop(_)) || self.server.slowlog.needs_each_time();
+        self.times_each = !matches!(lane, Lane::EventLoop) || self.server.slowlog.needs_each_time();
         self.client.lap.start();
         let step = loop {
             if let Err(step) = self.advance(lane) {
@@ -138,7 +137,7 @@ impl Session {
 
     /// Runs one command, or tells why not.
     #[inline]
-    fn advance(&mut self, lane: Lane<'_>) -> Result<(), Step> {
+    fn advance(&mut self, lane: Lane) -> Result<(), Step> {
         if let Some(ending) = self.client.ending.take() {
             return Err(match ending {
                 Ending::Close => Step::Close,
@@ -207,16 +206,16 @@ impl Session {
 
     /// Runs `job` as light work, and then as heavy work if it asks for that and `lane` allows.
     #[inline]
-    fn attempt(&mut self, lane: Lane<'_>, job: impl Fn(&mut Self, &Work<'_>) -> Outcome) -> Result<(), Step> {
+    fn attempt(&mut self, lane: Lane, job: impl Fn(&mut Self, &Work) -> Outcome) -> Result<(), Step> {
         let mark = self.output.mark();
         let work = Work::new(self.server, lane);
-        let mut outcome = job(self, &work);
+        let mut outcome = work.without_stalling(|| job(self, &work));
         self.cost_since_yield = self.cost_since_yield.saturating_add(work.cost());
         let mut was_heavy = false;
         while let Err(Failure::Heavy) = outcome {
             self.output.rewind(mark);
             self.client.nested.clear();
-            if let Lane::EventLoop(_) = lane {
+            if let Lane::EventLoop = lane {
                 self.cost_since_yield = 0;
                 return Err(Step::NeedsWorker);
             }
@@ -241,13 +240,13 @@ impl Session {
         Ok(())
     }
 
-    fn poll_blocked(&mut self, work: &Work<'_>) -> Outcome {
+    fn poll_blocked(&mut self, work: &Work) -> Outcome {
         let (out, client) = (&mut self.output, &mut self.client);
         commands::poll_blocked(&mut Call::new(Args::default(), out, client, self.server, &TABLE, work))
     }
 
     #[inline]
-    fn run_next(&mut self, work: &Work<'_>) -> Outcome {
+    fn run_next(&mut self, work: &Work) -> Outcome {
         let trusted = self.is_trusted();
         let args = self.input.batch().get(self.next);
         let call = &mut Call::new(args, &mut self.output, &mut self.client, self.server, &TABLE, work);
@@ -265,7 +264,7 @@ impl Session {
             return commands::enqueue(call);
         }
         if command.may_reserve_keys() {
-            work.reserve(command.keys(args), command.writes_all_keys())?;
+            work.avoid_reserved(command.keys(args))?;
         }
         if let Err(failure) = command.run_directly(call) {
             if !matches!(failure, Failure::Heavy) {
@@ -295,7 +294,7 @@ fn admit(command: &Command, call: &Call<'_>, trusted: bool) -> Outcome {
         Err("ERR Command not allowed inside a transaction".into())
     } else if command.has(Flags::GROWS) {
         call.work.await_turn_to_grow();
-        call.check_memory()
+        call.check_memory(&call.server.store)
     } else {
         Ok(())
     }

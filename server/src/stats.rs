@@ -20,6 +20,8 @@ pub(crate) struct Stats {
     /// Threads count apart, so that none waits for another's lock or cache line.
     stripes: [CachePadded<Mutex<Totals>>; STRIPES],
     peak_memory: AtomicUsize,
+    /// The store's count, which never starts again, at the last reset.
+    expired_before: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -78,7 +80,12 @@ impl Stats {
         self.peak_memory.fetch_max(used, Relaxed).max(used)
     }
 
-    pub fn reset(&self) {
+    pub fn expired_keys(&self, store: &zstore::Stats) -> usize {
+        store.expired_keys.saturating_sub(self.expired_before.load(Relaxed))
+    }
+
+    pub fn reset(&self, store: &zstore::Stats) {
+        self.expired_before.store(store.expired_keys, Relaxed);
         self.stripes.iter().for_each(|stripe| *stripe.lock() = Totals::default());
         self.peak_memory.store(0, Relaxed);
     }

@@ -3,17 +3,14 @@
 //! A command first runs as light work, and announces what each step will cost before taking it.
 //! When that comes to too much it stops, having changed nothing, and runs again on a worker thread.
 //!
-//! Heavy work can keep its keys reserved for long, and an event loop that wrote to one of them would
-//! stall with all its clients. So heavy work claims its keys first, and commands on a claimed key
-//! go to a worker too. An event loop holds the claims' read lock for a whole turn, so no claim can
-//! appear between its check and its write.
+//! Heavy work can keep its keys reserved for long, and an event loop that waited for one of them would
+//! stall with all its clients. So a command that would have to wait goes to a worker too.
 
 use std::cell::{Cell, OnceCell};
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::MutexGuard;
 
-use crate::claims::{Claim, ClaimedKeys, claim_on};
 use crate::failure::{Failure, Outcome};
 use crate::resp::Args;
 use crate::server::Server;
@@ -24,32 +21,31 @@ pub(crate) const LIGHT_COST: usize = 4096;
 /// The cost of adding, removing or combining one member.
 const WRITE_COST: usize = 4;
 const BYTES_PER_UNIT: usize = 256;
-/// Work on more keys claims the whole store, which is quicker to do and to undo.
-const MAX_CLAIMED_KEYS: usize = 1024;
 
 /// Where a command runs.
 #[derive(Clone, Copy)]
-pub(crate) enum Lane<'a> {
+pub(crate) enum Lane {
     /// Light work that must not wait.
-    EventLoop(&'a ClaimedKeys),
-    /// Light work that may wait. It claims nothing, or the writers of a busy key would keep each
-    /// other on workers for ever.
+    EventLoop,
+    /// Light work that may wait.
     Worker,
     HeavyWorker,
 }
 
 /// The account of one attempt at a command.
-pub(crate) struct Work<'a> {
+pub(crate) struct Work {
     server: &'static Server,
-    lane: Lane<'a>,
+    lane: Lane,
     cost: Cell<usize>,
-    claim: OnceCell<Claim>,
     growing: OnceCell<MutexGuard<'static, ()>>,
 }
 
-impl<'a> Work<'a> {
-    pub fn new(server: &'static Server, lane: Lane<'a>) -> Self {
-        Self { server, lane, cost: Cell::new(0), claim: OnceCell::new(), growing: OnceCell::new() }
+impl Work {
+    pub fn new(server: &'static Server, lane: Lane) -> Self {
+        if let Lane::HeavyWorker = lane {
+            server.heavy_commands.fetch_add(1, Relaxed);
+        }
+        Self { server, lane, cost: Cell::new(0), growing: OnceCell::new() }
     }
 
     pub fn cost(&self) -> usize {
@@ -139,26 +135,29 @@ impl<'a> Work<'a> {
         self.spend(items.saturating_mul(each))
     }
 
-    /// Comes once, before a command that may reserve `keys` or wait for them.
+    /// On an event loop, abandons `job` if it has to wait for a key. It may write to the store only once.
     #[inline]
-    pub fn reserve<'k>(&self, mut keys: impl Iterator<Item = &'k [u8]>, all_keys: bool) -> Outcome {
+    pub fn without_stalling(&self, job: impl FnOnce() -> Outcome) -> Outcome {
         match self.lane {
-            Lane::EventLoop(ClaimedKeys(claimed)) if !claimed.is_empty() => {
-                // Light work that waits for a claimed key may hold other keys meanwhile.
-                let is_held = |key| claimed.contains_key(&claim_on(key)) || self.server.store.is_reserved(key);
-                if all_keys || claimed.contains_key(&None) || keys.any(is_held) {
-                    return Err(Failure::Heavy);
-                }
-            }
-            Lane::EventLoop(_) | Lane::Worker => {}
-            Lane::HeavyWorker => {
-                let mut keys: Vec<_> = keys.take(MAX_CLAIMED_KEYS + 1).map(claim_on).collect();
-                if all_keys || keys.len() > MAX_CLAIMED_KEYS {
-                    keys = vec![None];
-                }
-                self.claim.get_or_init(|| Claim::new(&self.server.claims, keys));
-            }
+            Lane::EventLoop => self.server.store.without_waiting(|_| job()).unwrap_or(Err(Failure::Heavy)),
+            Lane::Worker | Lane::HeavyWorker => job(),
         }
-        Ok(())
+    }
+
+    /// The store waits a moment before it gives up, which would add up over the many writers of a key
+    /// that heavy work holds. So while there is any such work, they look first.
+    #[inline]
+    pub fn avoid_reserved<'k>(&self, mut keys: impl Iterator<Item = &'k [u8]>) -> Outcome {
+        let is_likely = matches!(self.lane, Lane::EventLoop) && self.server.heavy_commands.load(Relaxed) > 0;
+        if is_likely && keys.any(|key| self.server.store.is_reserved(key)) { Err(Failure::Heavy) } else { Ok(()) }
+    }
+}
+
+impl Drop for Work {
+    #[inline]
+    fn drop(&mut self) {
+        if let Lane::HeavyWorker = self.lane {
+            self.server.heavy_commands.fetch_sub(1, Relaxed);
+        }
     }
 }

@@ -226,8 +226,8 @@ pub fn set<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
     Ok(())
 }
 
-pub fn resetstat(call: &mut Call<'_>) -> Outcome {
-    call.server.stats.reset();
+pub fn resetstat<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
+    call.server.stats.reset(&store.stats());
     call.out.ok();
     Ok(())
 }

@@ -45,7 +45,7 @@ impl Report<'_> {
 
 pub fn info<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
     call.work.spend(500)?;
-    let (settings, totals) = (&call.server.settings, call.server.stats.sum());
+    let (settings, totals, data) = (&call.server.settings, call.server.stats.sum(), store.stats());
     let mut report = Report { wanted: call.args.tail(1), text: String::new() };
     let uptime = call.server.started.elapsed().as_secs();
     report.section(
@@ -68,24 +68,23 @@ pub fn info<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
         &[
             ("connected_clients", &call.server.peers.len()),
             ("maxclients", &settings.maxclients.load(Relaxed)),
-            ("blocked_clients", &call.server.waiters.len()),
+            ("blocked_clients", &data.waiters),
         ],
     );
-    memory(&mut report, call.server);
+    memory(&mut report, call.server, &data);
     persistence(&mut report, call.server);
-    activity(&mut report, &totals);
+    activity(&mut report, &totals, call.server.stats.expired_keys(&data));
     report.section("Replication", &[("role", &"master"), ("connected_slaves", &0)]);
     processor(&mut report);
     commands(&mut report, totals.counts);
     report.section("Cluster", &[("cluster_enabled", &0)]);
-    let keys = store.dbsize();
-    let database = format!("keys={keys},expires={},avg_ttl=0", store.expiring_keys());
-    report.section("Keyspace", &[("db0", &database as &dyn Display)][..usize::from(keys > 0)]);
+    let database = format!("keys={},expires={},avg_ttl=0", data.keys, data.expiring_keys);
+    report.section("Keyspace", &[("db0", &database as &dyn Display)][..usize::from(data.keys > 0)]);
     call.out.text(&report.text);
     Ok(())
 }
 
-fn memory(report: &mut Report<'_>, server: &Server) {
+fn memory(report: &mut Report<'_>, server: &Server, data: &zstore::Stats) {
     let (used, most) = (memory::used(), server.settings.maxmemory.load(Relaxed));
     let peak = server.stats.peak_memory(used);
     let resident = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
@@ -98,6 +97,8 @@ fn memory(report: &mut Report<'_>, server: &Server) {
             ("used_memory_rss_human", &human_size(resident)),
             ("used_memory_peak", &peak),
             ("used_memory_peak_human", &human_size(peak)),
+            ("used_memory_dataset", &data.bytes),
+            ("mem_not_counted_for_evict", &data.garbage_bytes),
             ("maxmemory", &most),
             ("maxmemory_human", &human_size(most)),
             ("maxmemory_policy", &"noeviction"),
@@ -106,7 +107,7 @@ fn memory(report: &mut Report<'_>, server: &Server) {
     );
 }
 
-fn activity(report: &mut Report<'_>, totals: &Totals) {
+fn activity(report: &mut Report<'_>, totals: &Totals, expired_keys: usize) {
     let counts = &totals.counts;
     report.section(
         "Stats",
@@ -116,6 +117,7 @@ fn activity(report: &mut Report<'_>, totals: &Totals) {
             ("total_net_input_bytes", &totals.input_bytes),
             ("total_net_output_bytes", &totals.output_bytes),
             ("rejected_connections", &totals.rejected_connections),
+            ("expired_keys", &expired_keys),
             ("evicted_keys", &0),
             ("keyspace_hits", &counts.hits),
             ("keyspace_misses", &counts.misses),

@@ -69,7 +69,7 @@ impl<'a> Request<'a> {
             let pop = call.server.store.bzmpop_async(self.keys.iter(), self.end, self.count.unwrap_or(1), timeout);
             let keys = self.keys.iter().map(<[u8]>::to_vec).collect();
             let peer = call.client.peer.clone();
-            call.client.blocked = Some(Blocked::new(pop, keys, self.count, peer, &call.server.waiters));
+            call.client.blocked = Some(Blocked::new(pop, keys, self.count, peer, &call.server.handover));
         }
         Ok(())
     }
@@ -99,7 +99,7 @@ pub(crate) fn poll_blocked(call: &mut Call<'_>) -> Outcome {
     let count = blocked.count;
     let keys = || blocked.keys.iter().map(Vec::as_slice);
     call.work.spend(blocked.keys.len())?;
-    call.work.reserve(keys(), false)?;
+    call.work.avoid_reserved(keys())?;
     spend(call, &call.server.store, keys(), count)?;
 
     let blocking = call.client.peer.details().blocking;

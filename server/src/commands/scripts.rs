@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use smallvec::SmallVec;
-use zstore::{Store, Transaction};
+use zstore::{Mode, Store, Transaction};
 
 use super::{parse, unknown};
 use crate::call::{Call, Command};
@@ -34,14 +34,14 @@ pub enum Access {
 }
 
 pub fn eval(call: &mut Call<'_>, store: &Store, given: Given, access: Access) -> Outcome {
-    let request = Request::parse(call, given, access)?;
+    let request = Request::parse(call, store, given, access)?;
     // A script's own error keeps its writes, so only the outer result rolls back.
     let outcome = store.transaction(request.keys.iter(), |transaction| request.run(call, transaction));
     outcome.unwrap_or_else(|failure| Err(failure.outside_transaction()))
 }
 
 pub fn eval_in(call: &mut Call<'_>, transaction: &Transaction<'_>, given: Given, access: Access) -> Outcome {
-    Request::parse(call, given, access)?.run(call, transaction)?
+    Request::parse(call, transaction, given, access)?.run(call, transaction)?
 }
 
 struct Request<'a> {
@@ -52,7 +52,7 @@ struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    fn parse(call: &mut Call<'a>, given: Given, mut access: Access) -> Outcome<Self> {
+    fn parse<M: Mode>(call: &Call<'a>, store: &Store<M>, given: Given, mut access: Access) -> Outcome<Self> {
         let digest = match given {
             Given::Text => Digest::of(&call.args[1]),
             Given::Digest => Digest::parse(&call.args[1]).ok_or(NO_SCRIPT)?,
@@ -71,8 +71,7 @@ impl<'a> Request<'a> {
             Some(_) if access == Access::ReadOnly => {
                 return Err("ERR Can not execute a script with write flag using *_ro command.".into());
             }
-            // As a nested command, it does not keep others from growing for as long as it runs.
-            Some(declared) if !declared.allow_oom => call.nested(args).check_memory()?,
+            Some(declared) if !declared.allow_oom => call.check_memory(store)?,
             _ => {}
         }
         Ok(Self { script, keys, args, access })
@@ -80,7 +79,7 @@ impl<'a> Request<'a> {
 
     /// The outer failure calls for a rollback. The inner one is an error that the script raised.
     fn run(&self, call: &mut Call<'_>, transaction: &Transaction<'_>) -> Outcome<Outcome> {
-        let (budget, changes, awaited) = (budget(call), call.client.changes, call.client.awaited_keys.len());
+        let (budget, changes) = (budget(call), call.client.changes);
         let mut declared_keys: SmallVec<_> = self.keys.iter().collect();
         declared_keys.sort_unstable();
         let mut host = ScriptHost { call, transaction, request: self, declared_keys, has_written: false };
@@ -90,7 +89,6 @@ impl<'a> Request<'a> {
         match ended.and_then(|()| call.check_reply_len().map_err(Failure::rolled_back)) {
             Err(failure @ (Failure::Heavy | Failure::Rollback(_))) => {
                 call.client.changes = changes;
-                call.client.awaited_keys.truncate(awaited);
                 Err(failure)
             }
             outcome => Ok(outcome),
@@ -175,7 +173,8 @@ impl ScriptHost<'_, '_, '_> {
                 call.work.try_turn_to_grow()?;
             }
             // An error after a write would leave the script half done. Redis lets it grow without limit instead.
-            call.check_memory().map_err(|full| if self.has_written { full.rolled_back() } else { full })?;
+            call.check_memory(self.transaction)
+                .map_err(|full| if self.has_written { full.rolled_back() } else { full })?;
         }
         command.run_in_transaction(call, self.transaction)?;
         self.has_written |= command.has(Flags::WRITE);

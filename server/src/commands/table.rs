@@ -314,7 +314,7 @@ const SERVER: &[Command] = &[
             .takes("pattern [pattern ...]"),
         row("config|set", -4, ADMIN, NO_KEY, data!(config::set), "Changes settings: all of them, or none.")
             .takes("name value [name value ...]"),
-        row("config|resetstat", 2, ADMIN.and(REPORT), NO_KEY, plain!(config::resetstat), "Zeroes INFO's counters."),
+        row("config|resetstat", 2, ADMIN.and(REPORT), NO_KEY, data!(config::resetstat), "Zeroes INFO's counters."),
         row("config|rewrite", 2, ADMIN, NO_KEY, plain!(config::rewrite), "Fails: there is no file of settings."),
         help("config|help"),
     ], "Reads and changes settings."),

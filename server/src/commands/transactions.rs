@@ -84,11 +84,11 @@ pub fn unwatch(call: &mut Call<'_>) -> Outcome {
 pub fn exec(call: &mut Call<'_>) -> Outcome {
     let queue = call.client.transaction.take().ok_or("ERR EXEC without MULTI")?;
     let watches = mem::take(&mut call.client.watches);
-    let outcome = run(call, &queue, &watches);
+    // The session does this too, but by then the queue would have been dropped.
+    let outcome = call.work.without_stalling(|| run(call, &queue, &watches));
     if let Err(Failure::Heavy) = outcome {
         // The store has rolled back whatever ran.
         (call.client.transaction, call.client.watches) = (Some(queue), watches);
-        call.client.awaited_keys.clear();
     }
     outcome
 }
@@ -110,12 +110,12 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
         call.work.await_turn_to_grow();
     }
     if any(|command| command.has(Flags::GROWS)) {
-        call.check_memory().map_err(aborted)?;
+        call.check_memory(&call.server.store).map_err(aborted)?;
     }
 
     let keys = || queue.iter().flat_map(|&(command, args)| command.keys(args)).chain(watches.keys().map(Vec::as_slice));
     let (store, flushes) = (&call.server.store, any(Command::writes_all_keys));
-    call.work.reserve(keys(), flushes)?;
+    call.work.avoid_reserved(keys())?;
     let body = |transaction: &Transaction<'_>| {
         if !watches.values().all(|watch| transaction.is_unchanged(watch)) {
             call.out.null_array();
@@ -125,7 +125,9 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
         queue.iter().try_for_each(|&(command, args)| run_queued(call, command, args, transaction))
     };
     let outcome = if flushes { store.flushing_transaction(keys(), body) } else { store.transaction(keys(), body) };
-    outcome.map_err(|failure| aborted(failure.outside_transaction()))
+    outcome.map_err(|failure| aborted(failure.outside_transaction()))?;
+    queue.iter().for_each(|&(command, args)| command.note_awaited_keys(args, call));
+    Ok(())
 }
 
 /// An error becomes that command's reply, and the transaction goes on.

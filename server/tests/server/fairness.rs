@@ -31,6 +31,26 @@ fn a_long_transaction_holds_up_nobody_else() {
 }
 
 #[test]
+fn transactions_that_find_their_key_taken_run_exactly_once() {
+    let server = Server::start(&["--threads", "4"]);
+    // Light work, which nobody looks out for, and yet slow enough to hold the key for more than a moment.
+    let request = format!("MULTI; ZINCRBY z 1 count;{} EXEC", "ZUNIONSTORE u 2 small small;".repeat(8));
+    server.connect().fill("small", 50);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                let mut client = server.connect();
+                for _ in 0..200 {
+                    assert!(client.ask(&request).ends_with(" :50]"));
+                    client.ask("ZINCRBY z 1 count");
+                }
+            });
+        }
+    });
+    server.connect().expect("ZSCORE z count => 3200");
+}
+
+#[test]
 fn a_thousand_connections_are_served_together() {
     rlimit::increase_nofile_limit(4096).unwrap();
     let server = Server::start(&["--threads", "2"]);

@@ -38,6 +38,15 @@ fn a_command_counts_once_even_if_it_moves_to_a_worker() {
 }
 
 #[test]
+fn expired_keys_are_counted_from_the_last_reset() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    client.ask("MULTI; ZADD z 1 a; PEXPIRE z 100; EXEC");
+    client.await_info("expired_keys", 1);
+    assert!(client.ask("CONFIG RESETSTAT; INFO stats").contains("expired_keys:0\r"));
+}
+
+#[test]
 fn the_slow_log_names_the_slow_command_of_a_pipeline() {
     let server = Server::start(&["--slowlog-log-slower-than", "-1"]);
     let mut client = server.connect();
