@@ -62,6 +62,10 @@ fn heavy_commands_at_one_time_overshoot_maxmemory_by_one_at_most() {
     wait_until("there is room", || observer.number("used_memory") + MIB < limit);
     observer.expect(&format!("CONFIG SET maxmemory {limit} => +OK"));
     let mut clients: Vec<_> = (0..20).map(|_| server.connect()).collect();
+    // This holds the source for a second or two, so that all the unions arrive before any allocates.
+    let script = "local last = redis.call('TIME')[1] + 2 while redis.call('TIME')[1] + 0 < last do end";
+    observer.send_bytes(encode(&["EVAL", script, "1", "big"]));
+    std::thread::sleep(std::time::Duration::from_millis(200));
     for (index, client) in clients.iter_mut().enumerate() {
         let union = format!("ZUNIONSTORE u{index} 2 big big");
         client.send(&match index % 3 {
