@@ -31,9 +31,9 @@ fn assert_stopped(client: &mut Client, script: &str, limit: &str) {
 }
 
 /// Starts an endless script on `k`, and returns once it is running on a worker.
-fn start_endless(server: &Server) -> Client {
+fn start_endless(server: &Server, first_line: &str) -> Client {
     let mut client = server.connect();
-    send_eval(&mut client, &format!("{WRITE} redis.log(redis.LOG_WARNING, 'started') {ENDLESS}"), &["k"]);
+    send_eval(&mut client, &format!("{first_line}{WRITE} redis.log(redis.LOG_WARNING, 'started') {ENDLESS}"), &["k"]);
     wait_until("the script runs", || server.log().contains("a script says: started"));
     client
 }
@@ -231,7 +231,7 @@ fn an_endless_script_holds_up_only_the_writers_of_its_keys() {
     let server = Server::start(&[&NO_TIME_LIMIT[..], &["--threads", "1"]].concat());
     let [mut writer, mut bystander] = [(); 2].map(|()| server.connect());
     bystander.expect("ZADD k 7 a; SCRIPT KILL => :1; -NOTBUSY No scripts in execution right now.");
-    let mut busy = start_endless(&server);
+    let mut busy = start_endless(&server, "");
     writer.send("ZADD k 8 a");
     for _ in 0..10 {
         sleep(Duration::from_millis(5));
@@ -244,6 +244,14 @@ fn an_endless_script_holds_up_only_the_writers_of_its_keys() {
     assert_eq!(busy.reply(), "-ERR Script killed by user with SCRIPT KILL; nothing was written");
     assert_eq!(writer.reply(), ":0");
     bystander.expect("ZRANGE k 0 -1 WITHSCORES => [a 8]");
+}
+
+#[test]
+fn a_long_script_keeps_nobody_from_growing_under_maxmemory() {
+    let server = Server::start(&[&NO_TIME_LIMIT[..], &["--maxmemory", "1gb"]].concat());
+    let mut busy = start_endless(&server, "#!lua\n");
+    server.connect().fill("big", 20_000);
+    assert!(!busy.has_reply());
 }
 
 #[test]
