@@ -11,7 +11,20 @@ pub enum Requests {
     Script(&'static str),
     /// The pages of a full ZSCAN of `board` with COUNT 100, over and over.
     Zscan,
+    /// Calls of [`LIMITER`].
+    Limiter,
 }
+
+/// The sliding-window limiter of `docs/scripting.md`.
+pub const LIMITER: &str = "
+    local key, now, window, limit = KEYS[1], tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+    redis.call('ZREMRANGEBYSCORE', key, '-inf', now - window)
+    if redis.call('ZCARD', key) >= limit then return 0 end
+    redis.call('ZADD', key, now, ARGV[4])
+    redis.call('PEXPIRE', key, window)
+    return 1";
+/// Time is counted in calls, so each of the 10,000 keys holds about ten.
+pub const LIMITER_WINDOW: usize = 100_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Per {
@@ -29,6 +42,8 @@ pub enum Job {
     },
     /// The longest ZSCORE while another client runs this command.
     Stall(&'static str),
+    /// The same, beside a script that has declared the key and never ends.
+    EndlessScript,
 }
 
 pub struct Case {
@@ -129,5 +144,10 @@ pub fn all() -> Vec<Case> {
         .iter()
         .map(|&(title, text)| case(title, "other", load(Requests::Script(text), 1, 64, level(Per::CpuSecond))));
     let stalls = STALLS.map(|(title, command)| case(title, "stall", Job::Stall(command)));
-    [pipelined, alone, crowd].into_iter().flatten().chain(others).chain(stalls).collect()
+    let limiter_rates = vec![(Per::Second, Target::Ratio(2.0)), (Per::CpuSecond, Target::None)];
+    let scripts = [
+        case("Lua limiter", "pipelined", load(Requests::Limiter, 4, 64, limiter_rates)),
+        case("endless script", "stall", Job::EndlessScript),
+    ];
+    [pipelined, alone, crowd].into_iter().flatten().chain(others).chain(stalls).chain(scripts).collect()
 }

@@ -12,8 +12,12 @@ const BUFFER: usize = 256 * 1024;
 
 /// Appends a command whose arguments are separated by spaces.
 pub fn encode(command: &str, out: &mut Vec<u8>) {
-    out.extend(format!("*{}\r\n", command.split_whitespace().count()).bytes());
-    command.split_whitespace().for_each(|argument| encode_argument(argument, out));
+    encode_words(&command.split_whitespace().collect::<Vec<_>>(), out);
+}
+
+fn encode_words(words: &[&str], out: &mut Vec<u8>) {
+    out.extend(format!("*{}\r\n", words.len()).bytes());
+    words.iter().for_each(|argument| encode_argument(argument, out));
 }
 
 pub fn encode_argument(argument: &str, out: &mut Vec<u8>) {
@@ -68,6 +72,18 @@ impl Client {
     /// Returns the reply as it was on the wire.
     pub fn call(&mut self, command: &str) -> Result<String> {
         self.send_one(command)?;
+        self.reply(command)
+    }
+
+    /// Returns the name by which EVALSHA knows the Lua script.
+    pub fn load_lua(&mut self, lua: &str) -> Result<String> {
+        let mut request = Vec::new();
+        encode_words(&["SCRIPT", "LOAD", lua], &mut request);
+        self.send(&request, 1)?;
+        Ok(self.reply("SCRIPT LOAD")?.lines().nth(1).context("SCRIPT LOAD gave no name")?.into())
+    }
+
+    fn reply(&mut self, command: &str) -> Result<String> {
         let mut reply = Vec::new();
         while self.is_waiting() {
             let read = self.read()?;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Options;
-use super::cases::{self, Case, Job, Per, Requests};
+use super::cases::{self, Case, Job, LIMITER, LIMITER_WINDOW, Per, Requests};
 use super::client::{Client, encode};
 use super::process::Server;
 use super::script::{Numbers, SMALL_KEYS, Script, scattered, send_members};
@@ -14,6 +14,8 @@ use crate::results::{Row, Scoreboard, Target};
 
 const MEMBERS: u64 = 1_000_000;
 const LONGEST_STALL_MS: f64 = 10.0;
+/// How long an endless script is left to run.
+const ENDLESS: Duration = Duration::from_millis(300);
 
 pub fn run(options: &Options) -> Result<()> {
     let mut cases = cases::all();
@@ -54,8 +56,11 @@ fn run_case(options: &Options, case: &Case, subjects: &mut [Subject]) -> Result<
             };
             Ok(rates.iter().map(row).collect())
         }
-        Job::Stall(command) => {
-            let samples = comparison.interleave(subjects.len(), |index, _| subjects[index].stall(command))?;
+        Job::Stall(_) | Job::EndlessScript => {
+            let samples = comparison.interleave(subjects.len(), |index, _| match case.job {
+                Job::Stall(command) => subjects[index].stall(command),
+                _ => subjects[index].stall_beside_endless_script(),
+            })?;
             let figures = options.figures(&samples, |stall| stall.as_secs_f64() * 1e3);
             Ok(vec![Row::new(&case.name, &case.title, "ms", Target::AtMost(LONGEST_STALL_MS), figures)])
         }
@@ -104,6 +109,20 @@ impl Subject {
         Ok(())
     }
 
+    /// Loads the limiter and fills its window, so that its calls remove as much as they add.
+    fn prepare_limiter(&mut self) -> Result<Script> {
+        let mut client = self.server.connect()?;
+        let name = client.load_lua(LIMITER)?;
+        let script = Script::new(&format!("EVALSHA {name} 1 hits:<ky> <sequence> {LIMITER_WINDOW} 100 <sequence>"));
+        if client.call("EXISTS hits:0000 hits:0001")? == ":0\r\n" {
+            let mut batch = Vec::new();
+            (0..LIMITER_WINDOW).for_each(|_| script.append(&mut self.numbers, &mut batch));
+            client.send(&batch, LIMITER_WINDOW)?;
+            client.finish()?;
+        }
+        Ok(script)
+    }
+
     /// Keeps a batch in flight on each connection, so that the server has work
     /// while the client reads replies.
     fn load(&mut self, requests: Requests, connections: usize, pipeline: usize, duration: Duration) -> Result<Rate> {
@@ -111,6 +130,7 @@ impl Subject {
             Requests::Script(text) => Some(Script::new(text)),
             Requests::Zscan if self.scan_pages.is_empty() => self.record_scan().map(|()| None)?,
             Requests::Zscan => None,
+            Requests::Limiter => Some(self.prepare_limiter()?),
         };
         let mut clients = (0..connections).map(|_| self.server.connect()).collect::<Result<Vec<_>>>()?;
         // The other servers have had the caches since this one's last turn.
@@ -176,6 +196,33 @@ impl Subject {
         // The next server shares this core: let any freeing in the background end first.
         probe.call("DEL result")?;
         sleep(Duration::from_millis(200));
+        Ok(longest)
+    }
+
+    /// Redis and Valkey never answer the ZSCORE. Their wait ends with the error BUSY, which they are
+    /// told to start sending after [`ENDLESS`] instead of five seconds.
+    fn stall_beside_endless_script(&mut self) -> Result<Duration> {
+        let [mut busy, mut probe, mut killer] =
+            [self.server.connect()?, self.server.connect()?, self.server.connect()?];
+        let is_peer = self.server.name != "zstore";
+        if is_peer {
+            killer.call(&format!("CONFIG SET busy-reply-threshold {}", ENDLESS.as_millis()))?;
+        }
+        let name = busy.load_lua("while true do end")?;
+        busy.send_one(&format!("EVALSHA {name} 1 board"))?;
+        let (started, mut longest) = (Instant::now(), Duration::ZERO);
+        while started.elapsed() < ENDLESS {
+            let start = Instant::now();
+            let reply = probe.call("ZSCORE board member:0000001");
+            longest = longest.max(start.elapsed());
+            match reply {
+                Err(error) if is_peer && format!("{error:#}").contains("-BUSY") => break,
+                reply => drop(reply?),
+            }
+        }
+        // This fails unless the script is still running.
+        killer.call("SCRIPT KILL")?;
+        ensure!(busy.finish().is_err(), "the endless script ended by itself");
         Ok(longest)
     }
 }
