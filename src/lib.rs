@@ -94,3 +94,11 @@ pub use store::{
 };
 #[cfg(zstore_hooks)]
 pub use sync::hooks;
+
+/// What the loom models need beyond the public calls.
+#[cfg(zstore_loom)]
+pub mod internals {
+    pub use crate::engine::janitor_round;
+    pub use crate::reclaim::{CHORES, Garbage, collect, garbage_bytes, pay, pin};
+    pub use crate::tuning::HEAVY_GARBAGE_BYTES;
+}

@@ -1,6 +1,6 @@
 //! The life of a key: creation, death, holds, RENAME and FLUSHALL.
 
-use loom_shim::{Reclaimer, run_janitor};
+use loom_shim::Reclaimer;
 use zstore::{Store, Watch};
 
 use crate::model::{Model, calls};
@@ -68,10 +68,9 @@ fn letting_go_of_a_flushed_cell_against_its_release() {
     Model::new(|s| {
         one_packed_member(s);
         s.keep(s.watch("k"));
-        s.flushall();
     })
     .thread(calls![s => drop(s.take::<Watch>())])
-    .thread(calls![s => run_janitor()])
+    .thread(calls![s => s.flushall()])
     .preemptions(3)
     .check();
 }
@@ -103,7 +102,7 @@ fn rename_against_a_writer() {
 #[test]
 fn flushall_against_a_writer() {
     Model::new(two_members)
-        .thread(calls![s => s.flushall(), run_janitor()])
+        .thread(calls![s => s.flushall()])
         .thread(calls![s => s.zadd("k", "c", 3.0), s.zcard("k")])
         .check();
 }

@@ -89,11 +89,7 @@ impl Model {
         for (outcome, &unseen) in allowed.iter().zip(unseen.lock().unwrap().iter()) {
             assert!(!unseen, "the model is too narrow to reach {outcome:?}");
         }
-        let mut report = format!("{} executions at bound {}", explored.executions, self.preemptions);
-        if self.reclaimer == Reclaimer::Crossbeam {
-            assert!(explored.with_frees > 0, "nothing was freed during the race");
-            report += &format!(", on crossbeam-epoch, {} with frees", explored.with_frees);
-        }
+        let report = format!("{} executions at bound {}", explored.executions, self.preemptions);
         // Not `println`, whose output the test runner would keep.
         let line = format!("{}: {report}\n", std::thread::current().name().unwrap_or_default());
         std::io::stdout().write_all(line.as_bytes()).unwrap();
@@ -102,6 +98,8 @@ impl Model {
     fn scene(&self) -> Scene {
         let scene = Scene::new();
         (self.setup)(&scene);
+        // The garbage of the setup would only multiply the schedules. This also makes the statics of the epoch.
+        zstore::internals::collect();
         scene
     }
 

@@ -1,6 +1,7 @@
 //! Frees in the middle of a race: on the real epoch, and by the janitor.
 
-use loom_shim::{Reclaimer, collect, run_janitor};
+use loom_shim::Reclaimer;
+use zstore::internals::collect;
 
 use crate::model::{Model, calls};
 use crate::scene::{one_packed_member, two_members};
@@ -9,8 +10,8 @@ use crate::scene::{one_packed_member, two_members};
 fn a_bucket_is_freed_beside_a_scan() {
     Model::new(|s| s.fill("k", &["a"]))
         .thread(calls![s => s.check_scan("k", 10, &["a"], &["b"])])
-        .thread(calls![s => (s.zadd("k", "b", 2.0), collect())])
-        .reclaimer(Reclaimer::Crossbeam)
+        .thread(calls![s => (s.zadd("k", "b", 2.0), _ = collect())])
+        .reclaimer(Reclaimer::Real)
         .check();
 }
 
@@ -18,8 +19,8 @@ fn a_bucket_is_freed_beside_a_scan() {
 fn a_packed_set_is_freed_beside_a_read() {
     Model::new(one_packed_member)
         .thread(calls![s => s.zscore("k", "a")])
-        .thread(calls![s => (s.zincr("k", "a", 10.0), collect())])
-        .reclaimer(Reclaimer::Crossbeam)
+        .thread(calls![s => (s.zincr("k", "a", 10.0), _ = collect())])
+        .reclaimer(Reclaimer::Real)
         .check();
 }
 
@@ -27,8 +28,8 @@ fn a_packed_set_is_freed_beside_a_read() {
 fn a_cell_is_freed_beside_a_read() {
     Model::new(one_packed_member)
         .thread(calls![s => s.exists("k")])
-        .thread(calls![s => (s.del("k"), collect())])
-        .reclaimer(Reclaimer::Crossbeam)
+        .thread(calls![s => (s.del("k"), _ = collect())])
+        .reclaimer(Reclaimer::Real)
         .check();
 }
 
@@ -45,6 +46,7 @@ fn a_long_member_outlives_its_removal() {
 fn the_janitor_frees_a_set_beside_a_read() {
     Model::new(two_members)
         .thread(calls![s => s.zrank("k", "b")])
-        .thread(calls![s => s.del("k"), run_janitor()])
+        .thread(calls![s => (s.del("k"), s.run_janitor())])
+        .reclaimer(Reclaimer::Real)
         .check();
 }

@@ -1,12 +1,13 @@
 //! The store that a model runs on, and names that fall where the model needs them.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, UNIX_EPOCH};
 
 use loom_shim::{Reclaimer, explore};
+use zstore::internals::{CHORES, janitor_round};
 use zstore::{Cursor, ManualClock, PackedLimits, ScanOptions, Store};
 
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -15,6 +16,7 @@ pub struct Scene {
     /// Such as a watch that begins in one call and ends in another.
     kept: RefCell<Vec<Box<dyn Any>>>,
     store: Store,
+    janitor_has_timeout: Cell<bool>,
     pub clock: ManualClock,
 }
 
@@ -30,7 +32,8 @@ impl Scene {
     /// Every set is indexed, until [`Scene::pack_up_to`].
     pub fn new() -> Self {
         let clock = ManualClock::new(UNIX_EPOCH);
-        let scene = Scene { kept: RefCell::default(), store: Store::with_clock(clock.clone()), clock };
+        let store = Store::with_clock(clock.clone());
+        let scene = Scene { kept: RefCell::default(), store, janitor_has_timeout: false.into(), clock };
         scene.pack_up_to(0);
         scene
     }
@@ -48,6 +51,18 @@ impl Scene {
     /// Brings the key's tree up to date, wherever its writers' batches happen to end.
     pub fn catch_up(&self, key: &str) {
         drop(self.snapshot(key));
+    }
+
+    /// Runs a round of the janitor on this thread, unless it would sleep on.
+    pub fn run_janitor(&self) {
+        if CHORES.answer() || self.janitor_has_timeout.get() {
+            self.janitor_has_timeout.set(janitor_round().is_some());
+        }
+    }
+
+    /// Runs the janitor for long enough to do all that it has been told of.
+    pub fn leave_idle(&self) {
+        (0..10).for_each(|_| self.run_janitor());
     }
 
     pub fn keep(&self, value: impl Any) {

@@ -12,7 +12,7 @@ use crate::keyspace::{Head, Key};
 use crate::position::Position;
 use crate::reclaim;
 use crate::set::Turn;
-use crate::sync::Ordering::Relaxed;
+use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicBool, Mutex, global, thread};
 use crate::tuning::JANITOR_REST;
 
@@ -20,7 +20,7 @@ use crate::tuning::JANITOR_REST;
 type Post = Arc<Mutex<Option<Arc<Engine>>>>;
 
 struct Running {
-    /// Relaxed: the bells publish it.
+    /// SeqCst, because a bell that has been rung already publishes nothing weaker.
     stop: Arc<AtomicBool>,
     thread: thread::JoinHandle<()>,
 }
@@ -62,7 +62,7 @@ impl Drop for Tended {
         post.inspect(|post| *post.lock() = None);
         let mut running = RUNNING.lock();
         if let Some(Running { stop, thread }) = running.take_if(|_| POSTS.lock().is_empty()) {
-            stop.store(true, Relaxed);
+            stop.store(true, SeqCst);
             reclaim::hurry_janitor();
             // A panic there has been reported already.
             let _ = thread.join();
@@ -78,15 +78,18 @@ impl Drop for CollectOnDrop {
 
 fn work(stop: &AtomicBool) {
     let mut next_round = None;
-    while !stop.load(Relaxed) {
+    while !stop.load(SeqCst) {
         reclaim::CHORES.wait(next_round);
-        let posts: Vec<_> = POSTS.lock().values().cloned().collect();
-        next_round = posts.into_iter().filter_map(|post| tend(post.lock().as_ref()?)).min();
-        if reclaim::collect() {
-            next_round = Some(Duration::ZERO);
-        }
+        next_round = janitor_round();
         reclaim::URGENT.wait(Some(JANITOR_REST));
     }
+}
+
+/// Does all chores once, and tells how soon there will be more.
+pub fn janitor_round() -> Option<Duration> {
+    let posts: Vec<_> = POSTS.lock().values().cloned().collect();
+    let next_round = posts.into_iter().filter_map(|post| tend(post.lock().as_ref()?)).min();
+    if reclaim::collect() { Some(Duration::ZERO) } else { next_round }
 }
 
 /// Does a store's chores, and tells how soon there will be more.

@@ -24,6 +24,8 @@ pub use context::{WouldWait, shielding, without_waiting};
 #[cfg(feature = "rdb")]
 pub use fill::{LoadedKey, fill};
 pub use janitor::Tended;
+#[cfg(zstore_loom)]
+pub use janitor::janitor_round;
 pub use queues::Ticket;
 pub use read::{has_waiters, is_reserved, read};
 pub use scope::{Retries, Scope};

@@ -18,6 +18,7 @@ impl Garbage {
         Garbage { object, free }
     }
 
+    /// Garbage that drops `value`.
     pub fn of<T: Send + 'static>(value: T) -> Self {
         unsafe fn free<T>(object: *mut ()) {
             // SAFETY: `of` boxed it.

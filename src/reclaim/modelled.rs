@@ -10,6 +10,7 @@ pub enum Guard {
     StandIn(stand_in::Guard),
 }
 
+/// Pins the thread, in whichever epoch the model has chosen.
 pub fn pin() -> Guard {
     stand_in::pin().map_or_else(|| Guard::Real(epoch::pin()), Guard::StandIn)
 }

@@ -1,14 +1,11 @@
-//! Reclamation: the real `crossbeam-epoch`, or a stand-in that takes no steps.
+//! A stand-in for the library's epoch, which takes no steps.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
-
-use crossbeam_epoch::{Collector, Guard, LocalHandle};
 
 use crate::atomic::{check_frees, fence};
-use crate::execution::{THREADS, is_racing, me};
+use crate::execution::{THREADS, me};
 use crate::lock::Sleepers;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,8 +14,8 @@ pub enum Reclaimer {
     Eager,
     /// As `Eager`, but retires only on unpinning, so that its fence cannot stand in for a missing one.
     Batching,
-    /// Multiplies the executions, so it suits only two short threads.
-    Crossbeam,
+    /// The library's own epoch. It multiplies the executions, so it suits only short threads.
+    Real,
 }
 
 type Job = Box<dyn FnOnce()>;
@@ -31,15 +28,12 @@ struct Deferred {
 
 #[derive(Default)]
 struct Epoch {
-    /// With its handle for each thread.
-    crossbeam: Option<(Collector, RefCell<Vec<Rc<LocalHandle>>>)>,
+    is_unused: bool,
     pin_depths: [Cell<usize>; THREADS],
     /// Each thread's, if it is batching.
     batches: Option<[RefCell<Vec<Job>>; THREADS]>,
     deferred: RefCell<Vec<Deferred>>,
-    collecting: Cell<usize>,
     sleepers: Sleepers,
-    freed_in_race: Rc<Cell<bool>>,
 }
 
 thread_local!(static EPOCH: RefCell<Option<Rc<Epoch>>> = const { RefCell::new(None) });
@@ -49,48 +43,32 @@ fn epoch() -> Rc<Epoch> {
 }
 
 pub fn start(reclaimer: Reclaimer) {
-    let crossbeam = (reclaimer == Reclaimer::Crossbeam).then(Default::default);
     let batches = (reclaimer == Reclaimer::Batching).then(Default::default);
-    EPOCH.set(Some(Rc::new(Epoch { crossbeam, batches, ..Epoch::default() })));
+    EPOCH.set(Some(Rc::new(Epoch { is_unused: reclaimer == Reclaimer::Real, batches, ..Epoch::default() })));
 }
 
-/// Registers the threads and clears the garbage of the setup, both of which would only multiply the schedules.
-pub fn prepare_race(threads: usize) {
-    let epoch = epoch();
-    (0..=threads).filter_map(|thread| epoch.handle(thread)).for_each(|handle| drop(handle.pin()));
-    collect();
+pub fn finish() {
+    EPOCH.take();
 }
 
-/// Frees all the rest, and tells whether the race itself freed anything.
-pub fn finish() -> bool {
-    EPOCH.take().is_some_and(|epoch| epoch.freed_in_race.get())
+pub fn is_chosen() -> bool {
+    !epoch().is_unused
 }
 
-/// Moves the real epoch on far enough to free all that this thread has retired, unless another is pinned.
-pub fn collect() {
-    (0..2).for_each(|_| register_with_epoch().pin().flush());
-}
-
-/// The library sleeps only while it waits for a grace period.
-pub fn sleep(_: Duration) {
-    let epoch = epoch();
-    if epoch.crossbeam.is_some() {
-        loom::thread::yield_now();
-    } else if epoch.pins() != 0 || epoch.collecting.get() > 0 {
+/// Waits until every pin that exists now has ended.
+pub fn wait_for_pins() {
+    let (epoch, has_ended) = (epoch(), Rc::new(Cell::new(false)));
+    let ended = Rc::clone(&has_ended);
+    let guard = pin();
+    epoch.defer(Box::new(move || ended.set(true)));
+    drop(guard);
+    while !has_ended.get() {
         epoch.sleepers.sleep();
     }
+    fence(SeqCst);
 }
 
 impl Epoch {
-    fn handle(&self, thread: usize) -> Option<Rc<LocalHandle>> {
-        let (collector, handles) = self.crossbeam.as_ref()?;
-        while handles.borrow().len() <= thread {
-            let handle = Rc::new(collector.register());
-            handles.borrow_mut().push(handle);
-        }
-        Some(Rc::clone(&handles.borrow()[thread]))
-    }
-
     fn pins(&self) -> u8 {
         (0..THREADS).filter(|&thread| self.pin_depths[thread].get() > 0).map(|thread| 1 << thread).sum()
     }
@@ -118,67 +96,43 @@ impl Epoch {
         };
         let due: Vec<_> = self.deferred.borrow_mut().extract_if(.., is_due).collect();
         if !due.is_empty() {
-            self.collecting.update(|threads| threads + 1);
             due.into_iter().for_each(|deferred| (deferred.run)());
-            self.collecting.update(|threads| threads - 1);
             fence(SeqCst);
             self.sleepers.wake_all();
         }
     }
 }
 
-pub struct EpochHandle;
-
-pub fn register_with_epoch() -> EpochHandle {
-    EpochHandle
+/// `None` if the model runs on the real epoch.
+pub fn pin() -> Option<Guard> {
+    check_frees();
+    let (epoch, thread) = (Some(epoch()).filter(|epoch| !epoch.is_unused)?, me());
+    epoch.pin(thread);
+    Some(Guard { epoch, thread })
 }
 
-impl EpochHandle {
-    pub fn pin(&self) -> EpochGuard {
-        check_frees();
-        let (epoch, thread) = (epoch(), me());
-        let crossbeam = epoch.handle(thread).map(|handle| handle.pin());
-        if crossbeam.is_none() {
-            epoch.pin(thread);
-        }
-        EpochGuard { epoch, thread, crossbeam }
-    }
-}
-
-pub struct EpochGuard {
+pub struct Guard {
     epoch: Rc<Epoch>,
     thread: usize,
-    crossbeam: Option<Guard>,
 }
 
-impl EpochGuard {
+impl Guard {
     pub fn defer(&self, function: impl FnOnce() + Send + 'static) {
         check_frees();
-        let freed_in_race = Rc::clone(&self.epoch.freed_in_race);
-        let run = move || {
-            freed_in_race.update(|freed| freed || is_racing());
+        let run = Box::new(move || {
             function();
             check_frees();
-        };
-        match (&self.crossbeam, &self.epoch.batches) {
-            // SAFETY: `function` could be sent, and loom's threads all run on one real thread.
-            (Some(guard), _) => unsafe { guard.defer_unchecked(run) },
-            (None, Some(batches)) => batches[self.thread].borrow_mut().push(Box::new(run)),
-            (None, None) => self.epoch.defer(Box::new(run)),
+        });
+        match &self.epoch.batches {
+            Some(batches) => batches[self.thread].borrow_mut().push(run),
+            None => self.epoch.defer(run),
         }
-    }
-
-    pub fn flush(&self) {
-        check_frees();
-        self.crossbeam.iter().for_each(Guard::flush);
     }
 }
 
-impl Drop for EpochGuard {
+impl Drop for Guard {
     fn drop(&mut self) {
         check_frees();
-        if self.crossbeam.is_none() {
-            self.epoch.unpin(self.thread);
-        }
+        self.epoch.unpin(self.thread);
     }
 }

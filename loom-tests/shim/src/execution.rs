@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use crate::epoch::{self, Reclaimer};
-use crate::{atomic, heap, local};
+use crate::{atomic, global, heap, local};
 
 /// The thread that sets up and checks, and up to four that race.
 pub const THREADS: usize = loom::MAX_THREADS;
@@ -37,8 +37,6 @@ pub fn without_preemption(step: impl FnOnce()) {
 #[derive(Clone, Copy, Default)]
 pub struct Explored {
     pub executions: usize,
-    /// Those in which retired memory was freed before the race was over.
-    pub with_frees: usize,
 }
 
 /// Runs `model` for every schedule of its [`race`] with at most `preemptions`, and checks that it leaks nothing.
@@ -63,20 +61,19 @@ pub fn explore(preemptions: usize, reclaimer: Reclaimer, model: impl Fn() + Send
         epoch::start(reclaimer);
         model();
         local::finish();
-        let freed_in_race = epoch::finish();
+        global::finish();
+        epoch::finish();
         atomic::finish();
         heap::finish();
 
         let mut counts = counts.lock().unwrap();
         counts.executions += 1;
-        counts.with_frees += usize::from(freed_in_race);
     });
     *explored.lock().unwrap()
 }
 
 /// Runs `threads` against each other, and returns what each returned.
 pub fn race<R: 'static>(threads: Vec<impl FnOnce() -> R + 'static>) -> Vec<R> {
-    epoch::prepare_race(threads.len());
     let running = Rc::new(Cell::new(threads.len()));
     let spawn = |(thread, number): (_, usize)| {
         let (running, main) = (Rc::clone(&running), loom::thread::current());

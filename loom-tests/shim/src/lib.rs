@@ -3,39 +3,44 @@
 //! Loom runs all threads of a model as coroutines on one real thread, so the
 //! bookkeeping here is plain thread-local state, which adds no steps to explore.
 
-#[cfg(not(all(zstore_loom, crossbeam_loom)))]
+#[cfg(not(zstore_loom))]
 compile_error!("this needs the flags in loom-tests/.cargo/config.toml: run scripts/loom");
 
 mod atomic;
 mod epoch;
 mod execution;
+mod global;
 mod heap;
 mod local;
 mod lock;
 mod thread;
 
-pub use epoch::{Reclaimer, collect};
+pub use epoch::Reclaimer;
 pub use execution::{Explored, explore, race};
-pub use thread::run_janitor;
+pub use heap::live_blocks;
+
+/// What the library's `reclaim/modelled.rs` uses in place of its epoch, unless a model asks for the real one.
+pub mod stand_in {
+    pub use crate::epoch::{Guard, is_chosen, pin, wait_for_pins};
+}
 
 /// The stand-in for the library's `sync/system.rs`.
 pub mod sync {
     pub use std::sync::atomic::Ordering;
 
-    pub use lock_api::{RawMutex as RawLock, RawMutexTimed as RawLockTimed};
     pub use loom::hint::spin_loop;
 
     pub use crate::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, fence};
-    pub use crate::epoch::{EpochGuard, EpochHandle, register_with_epoch};
+    pub use crate::global::Global;
+    pub use crate::global_to_execution as global;
     pub use crate::local::LocalKey;
     pub use crate::local_to_model_thread as thread_local;
-    pub use crate::lock::{AtomicWaker, Mutex, RawMutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+    pub use crate::lock::{AtomicWaker, Bell, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
     pub mod thread {
         pub use loom::thread::yield_now;
 
-        pub use crate::epoch::sleep;
-        pub use crate::thread::{Builder, JoinHandle, Thread, current, park, park_timeout};
+        pub use crate::thread::{Builder, JoinHandle, Thread, current, park, park_timeout, scope, sleep};
     }
 
     /// Fixed, because every execution must replay the one before it.

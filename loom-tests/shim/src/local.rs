@@ -23,8 +23,8 @@ pub fn finish() {
 
 #[macro_export]
 macro_rules! local_to_model_thread {
-    ($($(#[$attribute:meta])* static $name:ident: $type:ty = $init:expr);+ $(;)?) => {$(
-        $(#[$attribute])* static $name: $crate::sync::LocalKey<$type> = $crate::sync::LocalKey(|| $init);
+    ($($(#[$attribute:meta])* $visibility:vis static $name:ident: $type:ty = $init:expr);+ $(;)?) => {$(
+        $(#[$attribute])* $visibility static $name: $crate::sync::LocalKey<$type> = $crate::sync::LocalKey(|| $init);
     )+};
 }
 

@@ -8,6 +8,7 @@ use crate::atomic::check_frees;
 use crate::execution::is_racing;
 
 pub type Mutex<T> = lock_api::Mutex<RawMutex, T>;
+pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawMutex, T>;
 pub type RwLock<T> = lock_api::RwLock<RawRwLock, T>;
 pub type RwLockReadGuard<'a, T> = lock_api::RwLockReadGuard<'a, RawRwLock, T>;
 pub type RwLockWriteGuard<'a, T> = lock_api::RwLockWriteGuard<'a, RawRwLock, T>;
@@ -196,6 +197,33 @@ unsafe impl lock_api::RawMutexTimed for RawMutex {
 
     fn try_lock_until(&self, _: Instant) -> bool {
         self.try_lock_for(Duration::MAX)
+    }
+}
+
+/// Holds whether it has been rung.
+pub struct Bell(Monitor<bool>);
+
+impl Bell {
+    #[expect(clippy::new_without_default, reason = "the library does not use it")]
+    pub const fn new() -> Self {
+        Bell(Monitor::new(false))
+    }
+
+    pub fn ring(&self) {
+        self.0.release(|_| true);
+    }
+
+    /// Silences the bell, and tells whether it had been rung.
+    pub fn answer(&self) -> bool {
+        self.0.try_change(|is_rung| is_rung.then_some(false))
+    }
+
+    /// A timeout runs out at once.
+    pub fn wait(&self, timeout: Option<Duration>) {
+        match timeout {
+            Some(_) => _ = self.answer(),
+            None => self.0.change_when(|is_rung| is_rung.then_some(false)),
+        }
     }
 }
 

@@ -1,7 +1,5 @@
-//! Parking, and a janitor thread that runs only where a model asks for it.
+//! Parking, and background threads that never run. A model calls their work itself, where it wants it.
 
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +7,7 @@ use crate::lock::Monitor;
 
 crate::local_to_model_thread! {
     static CURRENT: Thread = Thread::new();
-    static HAS_RESTED: Cell<bool> = Cell::new(false);
 }
-thread_local!(static JANITOR: Cell<Option<Box<dyn FnOnce()>>> = const { Cell::new(None) });
 
 /// Holds whether it has been unparked.
 #[derive(Clone)]
@@ -40,17 +36,16 @@ pub fn park() {
     current().0.change_when(|unparked| unparked.then_some(false));
 }
 
-/// Only the janitor calls this in a model. Its first rest ends at once, and its second ends the round.
 pub fn park_timeout(_: Duration) {
-    if HAS_RESTED.replace(true) {
-        panic::resume_unwind(Box::new(()));
-    }
+    unreachable!("no model may depend on real time");
 }
 
-/// Runs one round of the store's janitor on this thread. A store has one round to give.
-pub fn run_janitor() {
-    let janitor = JANITOR.take().expect("the janitor has run already");
-    panic::catch_unwind(AssertUnwindSafe(janitor)).expect_err("the janitor stops only with its store");
+pub fn sleep(_: Duration) {
+    loom::thread::yield_now();
+}
+
+pub fn scope<R>(body: impl FnOnce(()) -> R) -> R {
+    body(())
 }
 
 #[derive(Default)]
@@ -65,9 +60,13 @@ impl Builder {
         self
     }
 
-    pub fn spawn(self, janitor: impl FnOnce() + 'static) -> std::io::Result<JoinHandle<()>> {
-        JANITOR.set(Some(Box::new(janitor)));
+    pub fn spawn(self, _: impl FnOnce() + 'static) -> std::io::Result<JoinHandle<()>> {
         Ok(JoinHandle(Thread::new(), ()))
+    }
+
+    /// Fails, so that the library does the work on the calling thread.
+    pub fn spawn_scoped<T>(self, (): (), _: impl FnOnce() -> T) -> std::io::Result<JoinHandle<T>> {
+        Err(std::io::ErrorKind::Unsupported.into())
     }
 }
 
@@ -79,7 +78,6 @@ impl<T> JoinHandle<T> {
     }
 
     pub fn join(self) -> std::thread::Result<T> {
-        JANITOR.take();
         Ok(self.1)
     }
 }
