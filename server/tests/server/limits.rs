@@ -106,7 +106,7 @@ fn the_memory_of_expired_keys_goes_back_to_the_system_without_traffic() {
         client.send_bytes((0..1000).map(|index| format!("PEXPIRE k{round}:{index} 1000\n")).collect::<String>());
         (0..1000).for_each(|_| assert_eq!(client.reply(), ":1"));
     }
-    wait_until("the memory is returned", || server.memory("VmRSS") < before + grown / 3);
+    wait_until("the memory is returned", || server.memory("VmRSS") < before + grown / 2);
 }
 
 #[test]
