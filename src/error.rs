@@ -39,6 +39,9 @@ pub enum Error {
     /// The set would grow beyond [`MAX_SET_LEN`].
     #[error("a set cannot hold more than {MAX_SET_LEN} members")]
     SetTooLarge,
+    /// A submission would have given more than [`MAX_POINTS`](crate::MAX_POINTS), above or below zero.
+    #[error("points must stay between -2^40 and 2^40")]
+    PointsOutOfRange,
     /// The source of a rename or copy does not exist.
     #[error("no such key")]
     NoSuchKey,

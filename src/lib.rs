@@ -64,6 +64,7 @@ mod clock;
 mod engine;
 mod error;
 mod keyspace;
+pub mod leaderboard;
 mod member;
 mod members;
 mod order;
@@ -82,15 +83,17 @@ mod tuning;
 pub use clock::ManualClock;
 pub use engine::{Stats, WouldWait};
 pub use error::{Error, MAX_KEY_LEN, MAX_MEMBER_LEN, MAX_SAMPLE, MAX_SAMPLE_BYTES, MAX_SET_LEN, Result};
+pub use leaderboard::Leaderboard;
 pub use member::Member;
-pub use members::{Members, MembersIter};
+pub use members::{Members, MembersIntoIter, MembersIter};
 pub use pattern::Pattern;
 pub use reclaim::reclaim;
 pub use set::{Encoding, PackedLimits};
 pub use store::{
     AddIf, Added, Aggregate, Builder, Cursor, Direct, End, ExpireIf, Expiry, Interval, KeyPage, LexBound, LexRange,
-    Mode, Page, PopFuture, Popped, PositionRange, Query, RankRange, Reserved, Scan, ScanOptions, ScoreRange, Snapshot,
-    SnapshotIter, Sources, Store, Transaction, Watch,
+    MAX_POINTS, Mode, Page, PopFuture, Popped, PositionRange, Query, RankRange, Reserved, Scan, ScanOptions,
+    ScoreRange, Snapshot, SnapshotIntoIter, SnapshotIter, Sources, Store, Submission, Transaction, Watch, points_of,
+    scores_of,
 };
 #[cfg(zstore_hooks)]
 pub use sync::hooks;

@@ -15,9 +15,12 @@ const INLINE_LEN: usize = 15;
 
 /// An owned byte string that is cheap to clone. Up to 15 bytes need no allocation.
 ///
+/// It converts from, and compares with, strings and byte strings.
+///
 /// ```
-/// let member = zstore::Member::from(&b"John"[..]);
+/// let member = zstore::Member::from("John");
 /// assert_eq!(&*member, b"John");
+/// assert!(member == "John" && member < b"Zoe");
 /// ```
 #[repr(C)]
 pub struct Member {
@@ -139,6 +142,67 @@ impl From<&[u8]> for Member {
             Member { front: address as u64, back: SHARED }
         }
         inline(bytes).unwrap_or_else(|| allocate(bytes))
+    }
+}
+
+/// Conversions from, and bytewise comparisons with, the standard strings. Each line starts with its generics.
+macro_rules! interoperate {
+    ($([$($generics:tt)*] $other:ty $(: $from:ident)?;)*) => {$(
+        interoperate!(@compare [$($generics)*] Member, $other);
+        interoperate!(@compare [$($generics)*] $other, Member);
+        interoperate!(@convert [$($generics)*] $other $(: $from)?);
+    )*};
+    (@convert [$($generics:tt)*] $other:ty) => {};
+    (@convert [$($generics:tt)*] $other:ty: From) => {
+        impl<$($generics)*> From<$other> for Member {
+            #[inline]
+            fn from(bytes: $other) -> Self {
+                Member::from(bytes_of(&bytes))
+            }
+        }
+    };
+    (@compare [$($generics:tt)*] $left:ty, $right:ty) => {
+        impl<$($generics)*> PartialEq<$right> for $left {
+            #[inline]
+            fn eq(&self, other: &$right) -> bool {
+                bytes_of(self) == bytes_of(other)
+            }
+        }
+
+        impl<$($generics)*> PartialOrd<$right> for $left {
+            #[inline]
+            fn partial_cmp(&self, other: &$right) -> Option<Ordering> {
+                Some(bytes_of(self).cmp(bytes_of(other)))
+            }
+        }
+    };
+}
+
+#[inline]
+fn bytes_of(string: &(impl AsRef<[u8]> + ?Sized)) -> &[u8] {
+    string.as_ref()
+}
+
+interoperate! {
+    [] str;
+    [] &str: From;
+    [] String: From;
+    [] [u8];
+    [] &[u8];
+    [] Vec<u8>: From;
+    [const N: usize] [u8; N]: From;
+    [const N: usize] &[u8; N]: From;
+}
+
+impl From<Member> for Vec<u8> {
+    fn from(member: Member) -> Self {
+        member.to_vec()
+    }
+}
+
+impl Default for Member {
+    fn default() -> Self {
+        Member::EMPTY
     }
 }
 

@@ -184,8 +184,24 @@ impl<M: AsRef<[u8]>> FromIterator<(M, f64)> for Members {
         let pairs = pairs.into_iter();
         let expected = pairs.size_hint().0.min(1024);
         let mut members = Members::with_capacity(expected, expected * 16);
-        pairs.for_each(|(member, score)| members.push(member.as_ref(), score));
+        members.extend(pairs);
         members
+    }
+}
+
+impl<M: AsRef<[u8]>> Extend<(M, f64)> for Members {
+    fn extend<I: IntoIterator<Item = (M, f64)>>(&mut self, pairs: I) {
+        pairs.into_iter().for_each(|(member, score)| self.push(member.as_ref(), score));
+    }
+}
+
+impl IntoIterator for Members {
+    type Item = (Member, f64);
+    type IntoIter = MembersIntoIter;
+
+    #[inline]
+    fn into_iter(self) -> MembersIntoIter {
+        MembersIntoIter { left: 0..self.len(), members: self }
     }
 }
 
@@ -240,3 +256,47 @@ impl DoubleEndedIterator for MembersIter<'_> {
 
 impl ExactSizeIterator for MembersIter<'_> {}
 impl FusedIterator for MembersIter<'_> {}
+
+impl fmt::Debug for MembersIter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("MembersIter").field(&self.clone().collect::<Members>()).finish()
+    }
+}
+
+/// The iterator that owns its [`Members`].
+#[derive(Clone, Debug, Default)]
+pub struct MembersIntoIter {
+    members: Members,
+    left: Range<usize>,
+}
+
+impl MembersIntoIter {
+    #[inline]
+    fn owned(&self, index: usize) -> Option<(Member, f64)> {
+        self.members.get(index).map(|(member, score)| (member.into(), score))
+    }
+}
+
+impl Iterator for MembersIntoIter {
+    type Item = (Member, f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.left.next().and_then(|index| self.owned(index))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.left.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for MembersIntoIter {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.left.next_back().and_then(|index| self.owned(index))
+    }
+}
+
+impl ExactSizeIterator for MembersIntoIter {}
+impl FusedIterator for MembersIntoIter {}

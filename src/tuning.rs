@@ -71,6 +71,9 @@ pub const SHORT_RANGE: usize = sized(512, 8);
 /// Records that a scan examines under one pin.
 pub const SCAN_STEP: usize = sized(2048, 16);
 
+/// Marks in which a leaderboard keeps its tickets, a power of two. A set with fewer members gets none.
+pub const TICKET_MARKS: usize = sized(1024, 4);
+
 /// Lost races after which a multi-member write reserves its key.
 pub const OPTIMISTIC_ATTEMPTS: usize = sized(4, 1);
 /// Renames under an ordered read after which it reserves its key.

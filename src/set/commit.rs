@@ -195,14 +195,14 @@ impl<S: Owner> Commit<S> {
     }
 
     #[inline]
-    pub(super) fn next(&self) -> Option<&Self> {
+    pub fn next(&self) -> Option<&Self> {
         // SAFETY: commits are retired in chain order, so the next one lives as long as this one can be read.
         unsafe { self.next_ptr().as_ref() }
     }
 
     /// The commits after this one, up to `last` or else to the end of the chain.
     #[inline]
-    pub(super) fn later<'a>(&'a self, last: Option<&'a Self>) -> impl Iterator<Item = &'a [Change]> {
+    pub fn later<'a>(&'a self, last: Option<&'a Self>) -> impl Iterator<Item = &'a [Change]> {
         let mut current = self;
         std::iter::from_fn(move || {
             if last.is_some_and(|last| ptr::eq(current, last)) {

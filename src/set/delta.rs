@@ -103,6 +103,7 @@ impl<'a> Delta<'a> {
             Form::Indexed(head, _) => match builder.repack(head, meta, &self.changes, self.len) {
                 Some(packed) => Content::Packed(packed).into(),
                 None => {
+                    head.set().observer.get().inspect(|observer| observer.observe(&self.changes));
                     let (mut commit, patch) = head.append(meta, &mut self.changes, self.lookup);
                     if let Some(tree) = self.tree.take() {
                         commit.bring_tree(tree);

@@ -37,11 +37,17 @@ impl BacklogGauge {
     }
 }
 
+/// Told of the changes of each write to a set before it takes effect, and of some that never do. It runs while pinned.
+pub trait Observer: std::any::Any + Send + Sync {
+    fn observe(&self, changes: &[crate::order::Change]);
+}
+
 pub struct Indexed {
     table: Table,
     moved_at: AtomicU64,
     /// Unique within the process.
-    pub(super) id: usize,
+    pub id: usize,
+    pub observer: std::sync::OnceLock<Box<dyn Observer>>,
     /// Whether the janitor is due to look at the backlog. SeqCst, like the head: it sees a commit or is asked again.
     is_reported: statistic::AtomicBool,
     gauge: BacklogGauge,
@@ -110,6 +116,7 @@ impl OwnedSet {
             table,
             moved_at: AtomicU64::new(0),
             id: NEXT_ID.fetch_add(1, Relaxed),
+            observer: Default::default(),
             is_reported: false.into(),
             gauge: gauge.clone(),
             applied: CachePadded::new(AtomicU64::new(0)),

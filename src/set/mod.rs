@@ -24,7 +24,7 @@ mod view;
 pub use build::{Content, Placed, SetBuilder};
 pub use delta::Delta;
 pub use draft::Draft;
-pub use indexed::{Backlog, BacklogGauge, Turn};
+pub use indexed::{Backlog, BacklogGauge, Observer, Turn};
 pub use meta::{Encoding, Meta, PackedLimits, Size};
 pub use ordered::{Direction, Ordered, Rank};
 pub use scan::{Filter, ScanStep};

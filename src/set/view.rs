@@ -72,6 +72,12 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The commit that this shows, unless the set is packed or has a transaction's changes on top.
+    #[inline]
+    pub fn commit(&self) -> Option<&'a Commit> {
+        if let Form::Indexed(head, None) = self.form { Some(head) } else { None }
+    }
+
     /// The bytes of the hash table, if there is one.
     pub fn table_memory(&self) -> usize {
         match self.form {
@@ -241,7 +247,7 @@ impl<'a> View<'a> {
     }
 
     /// An immutable copy that outlives the view. `packed` is the allocation behind a packed view.
-    pub(super) fn snapshot(&self, packed: Option<Packed>) -> SetSnapshot {
+    pub fn snapshot(&self, packed: Option<Packed>) -> SetSnapshot {
         match self.form {
             Form::Packed(_) => SetSnapshot::of_packed(packed, self.deadline),
             Form::Indexed(head, Some(staged)) => SetSnapshot::of_tree(staged.tree(head).clone(), self.deadline, None),

@@ -1,11 +1,12 @@
 //! The types of a scan: cursors, options, position ranges and pages.
 
 use std::fmt;
+use std::iter::Map;
 use std::ops::{Deref, RangeInclusive};
 
 use crate::position::Position;
 use crate::set::Filter;
-use crate::{Members, Pattern};
+use crate::{Member, Members, MembersIntoIter, MembersIter, Pattern};
 
 /// Cursors stay below 2^53, because JavaScript clients round larger integers.
 const CURSOR_BITS: u32 = 53;
@@ -43,10 +44,16 @@ impl From<Cursor> for u64 {
     }
 }
 
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 /// A share of the members of any set, for scanning one set with many cursors.
 ///
 /// Which share a member falls in is fixed for the life of the store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PositionRange {
     start: u64,
     end: u64,
@@ -134,6 +141,31 @@ impl Deref for Page {
     }
 }
 
+impl IntoIterator for Page {
+    type Item = (Member, f64);
+    type IntoIter = MembersIntoIter;
+
+    fn into_iter(self) -> MembersIntoIter {
+        self.members.into_iter()
+    }
+}
+
+impl<'a> IntoIterator for &'a Page {
+    type Item = (&'a [u8], f64);
+    type IntoIter = MembersIter<'a>;
+
+    fn into_iter(self) -> MembersIter<'a> {
+        self.iter()
+    }
+}
+
+/// The cursor stays as it is.
+impl<M: AsRef<[u8]>> Extend<(M, f64)> for Page {
+    fn extend<I: IntoIterator<Item = (M, f64)>>(&mut self, pairs: I) {
+        self.members.extend(pairs);
+    }
+}
+
 /// One page of a SCAN over keys.
 #[derive(Clone, Default, PartialEq)]
 pub struct KeyPage(pub(super) Page);
@@ -141,7 +173,7 @@ pub struct KeyPage(pub(super) Page);
 impl KeyPage {
     /// The keys.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + DoubleEndedIterator + Clone {
-        self.0.iter().map(|(key, _)| key)
+        self.into_iter()
     }
 
     /// The number of keys.
@@ -160,9 +192,34 @@ impl KeyPage {
     }
 }
 
+impl IntoIterator for KeyPage {
+    type Item = Member;
+    type IntoIter = Map<MembersIntoIter, fn((Member, f64)) -> Member>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter().map(|(key, _)| key)
+    }
+}
+
+impl<'a> IntoIterator for &'a KeyPage {
+    type Item = &'a [u8];
+    type IntoIter = Map<MembersIter<'a>, fn((&'a [u8], f64)) -> &'a [u8]>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter().map(|(key, _)| key)
+    }
+}
+
+/// The cursor stays as it is.
+impl<K: AsRef<[u8]>> Extend<K> for KeyPage {
+    fn extend<I: IntoIterator<Item = K>>(&mut self, keys: I) {
+        self.0.extend(keys.into_iter().map(|key| (key, 0.0)));
+    }
+}
+
 impl fmt::Debug for KeyPage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys: Vec<_> = self.iter().map(crate::Member::from).collect();
+        let keys: Vec<_> = self.iter().map(Member::from).collect();
         f.debug_struct("KeyPage").field("keys", &keys).field("next", &self.0.next).finish()
     }
 }

@@ -8,17 +8,22 @@ mod algebra;
 mod blocking;
 mod builder;
 mod cursor;
+mod debug;
 mod expiry;
 #[cfg(feature = "rdb")]
 mod fill;
+mod instant;
 mod keys;
 mod lookup;
+mod points;
 mod query;
 mod range;
 mod remove;
 mod scan;
 mod snapshot;
 mod sources;
+mod submit;
+mod ticket_marks;
 mod transaction;
 
 use std::fmt;
@@ -31,10 +36,11 @@ pub use blocking::PopFuture;
 pub use builder::Builder;
 pub use cursor::{Cursor, KeyPage, Page, PositionRange, ScanOptions};
 pub use expiry::{ExpireIf, Expiry};
+pub use points::{MAX_POINTS, Submission, points_of, scores_of};
 pub use query::{Interval, LexBound, LexRange, Query, RankRange, ScoreRange};
 pub use remove::{End, Popped};
 pub use scan::Scan;
-pub use snapshot::{Snapshot, SnapshotIter};
+pub use snapshot::{Snapshot, SnapshotIntoIter, SnapshotIter};
 pub use sources::{Aggregate, Sources};
 pub use transaction::{Reserved, Transaction, Watch};
 

@@ -1,6 +1,8 @@
 //! Immutable views of one set, and of all of them.
 
 use std::fmt;
+use std::iter::FusedIterator;
+use std::ops::Range;
 use std::sync::Weak;
 use std::time::SystemTime;
 
@@ -10,7 +12,7 @@ use super::{Interval, Mode, Query, RankRange, Store, range};
 use crate::engine::{self, Engine};
 use crate::set::{Direction, Rank, SetIter, SetSnapshot};
 use crate::tuning::SCAN_STEP;
-use crate::{Encoding, Member, Members, Result};
+use crate::{Encoding, Member, Members, MembersIntoIter, Result};
 
 impl<M: Mode> Store<M> {
     /// An immutable view of a set, taken in O(1). A missing key gives an empty one.
@@ -76,7 +78,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    fn new(set: SetSnapshot, engine: &Engine, key: &[u8]) -> Self {
+    pub(super) fn new(set: SetSnapshot, engine: &Engine, key: &[u8]) -> Self {
         let origin = set.source().is_some().then(|| Box::new((engine.this.clone(), key.into())));
         Snapshot { set, origin }
     }
@@ -185,6 +187,23 @@ impl Snapshot {
         SnapshotIter { entries: self.set.iter(query.ranks(&self.set.ordered())), direction: query.direction }
     }
 
+    /// As [`iter_by`](Self::iter_by), but the iterator owns the snapshot, so a task can keep it across an `await`.
+    ///
+    /// ```
+    /// # use zstore::{Query, ScoreRange};
+    /// # let store = zstore::Store::new();
+    /// store.zadd_multiple("board", [("Ann", 3.0), ("Bob", 5.0)])?;
+    /// let mut export = store.snapshot("board").into_iter_by(Query::new(ScoreRange::ALL).rev());
+    /// let first = std::thread::spawn(move || export.next()).join().unwrap();
+    /// assert_eq!(first, Some(("Bob".into(), 5.0)));
+    /// # Ok::<(), zstore::Error>(())
+    /// ```
+    pub fn into_iter_by<'a>(self, query: impl Into<Query<'a>>) -> SnapshotIntoIter {
+        let query = query.into();
+        let (unread, direction) = (query.ranks(&self.set.ordered()), query.direction);
+        SnapshotIntoIter { snapshot: self, direction, low: Default::default(), unread, high: Default::default() }
+    }
+
     /// [`iter`](Self::iter) as a `rayon` parallel iterator. Collecting it keeps the order.
     pub fn par_iter(&self) -> impl ParallelIterator<Item = (&[u8], f64)> {
         let len = self.zcard();
@@ -239,3 +258,85 @@ impl DoubleEndedIterator for SnapshotIter<'_> {
 }
 
 impl ExactSizeIterator for SnapshotIter<'_> {}
+impl FusedIterator for SnapshotIter<'_> {}
+
+impl fmt::Debug for SnapshotIter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SnapshotIter").field("len", &self.len()).finish_non_exhaustive()
+    }
+}
+
+impl IntoIterator for Snapshot {
+    type Item = (Member, f64);
+    type IntoIter = SnapshotIntoIter;
+
+    fn into_iter(self) -> SnapshotIntoIter {
+        self.into_iter_by(RankRange::new(0, -1))
+    }
+}
+
+/// The iterator that owns its [`Snapshot`]. It copies a few members at a time.
+#[derive(Clone, Debug)]
+pub struct SnapshotIntoIter {
+    snapshot: Snapshot,
+    direction: Direction,
+    /// Members copied from below `unread`, lowest first.
+    low: MembersIntoIter,
+    unread: Range<usize>,
+    /// Members copied from above `unread`, highest first.
+    high: MembersIntoIter,
+}
+
+impl SnapshotIntoIter {
+    /// A batch ends after this many members, or with the one that takes it past this many bytes.
+    const BATCH_LEN: usize = 256;
+    const BATCH_BYTES: usize = 16 << 10;
+
+    fn batch<'a>(entries: impl Iterator<Item = (&'a [u8], f64)>) -> MembersIntoIter {
+        let (mut batch, mut entries) = (Members::new(), entries.take(Self::BATCH_LEN));
+        while batch.total_bytes() < Self::BATCH_BYTES
+            && let Some((member, score)) = entries.next()
+        {
+            batch.push(member, score);
+        }
+        batch.into_iter()
+    }
+
+    fn lowest(&mut self) -> Option<(Member, f64)> {
+        if self.low.len() == 0 && !self.unread.is_empty() {
+            self.low = Self::batch(self.snapshot.set.iter(self.unread.clone()));
+            self.unread.start += self.low.len();
+        }
+        self.low.next().or_else(|| self.high.next_back())
+    }
+
+    fn highest(&mut self) -> Option<(Member, f64)> {
+        if self.high.len() == 0 && !self.unread.is_empty() {
+            self.high = Self::batch(self.snapshot.set.iter(self.unread.clone()).rev());
+            self.unread.end -= self.high.len();
+        }
+        self.high.next().or_else(|| self.low.next_back())
+    }
+}
+
+impl Iterator for SnapshotIntoIter {
+    type Item = (Member, f64);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.direction == Direction::Ascending { self.lowest() } else { self.highest() }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = self.low.len() + self.unread.len() + self.high.len();
+        (len, Some(len))
+    }
+}
+
+impl DoubleEndedIterator for SnapshotIntoIter {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        if self.direction == Direction::Ascending { self.highest() } else { self.lowest() }
+    }
+}
+
+impl ExactSizeIterator for SnapshotIntoIter {}
+impl FusedIterator for SnapshotIntoIter {}

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::boards::Play;
 use crate::contenders::Kind::{Btree, BtreeArc, Indexset, IndexsetArc, Skiplist, SkiplistArc, Zstore};
 use crate::contenders::{Algebra, Kind};
 use crate::dataset::Scores;
@@ -60,6 +61,8 @@ pub enum Job {
         writers: usize,
         readers: usize,
     },
+    /// Submissions to a leaderboard, which the case fills for itself, from this many threads.
+    Board(Play, usize),
     /// The filling itself.
     Growth,
     /// Removes ranges of about this many members.
@@ -113,7 +116,7 @@ impl Case {
             Job::Threads { roles, .. } => roles.iter().all(|role| role.beyond(kind).is_none()),
             Job::Sides { .. } => kind.has_rank(),
             Job::Algebra(_) | Job::ParallelScan => kind.is_atomic(),
-            Job::Growth | Job::RangeRemoval(_) | Job::Memory => true,
+            Job::Board(..) | Job::Growth | Job::RangeRemoval(_) | Job::Memory => true,
         }
     }
 }
@@ -159,6 +162,14 @@ fn write_scan(each: usize, ratio: f64) -> Case {
 fn sides((writers, readers): (usize, usize)) -> Case {
     let (name, title) = (format!("write-rank-{writers}+{readers}"), format!("{writers} writing + {readers} ranking"));
     Case { rivals: Rivals::None, target: Target::None, ..Case::new(name, title, Job::Sides { writers, readers }) }
+}
+
+fn submissions() -> Vec<Case> {
+    let case = |name, play, count| {
+        let title = format!("Leaderboard::{name}, {count} thread{}", if count == 1 { "" } else { "s" });
+        Case::new(format!("{name}-{count}"), title, Job::Board(play, count)).beats(Rivals::Atomic, 2.0)
+    };
+    [1, 2].into_iter().flat_map(|count| [case("add", Play::Add, count), case("set", Play::Set, count)]).collect()
 }
 
 fn growth() -> Case {
@@ -285,6 +296,7 @@ pub fn groups() -> Vec<Group> {
         queue("100k-rising", 100_000),
         group("500k-pair", 1, short(500_000), algebra()),
         group("50k-pair", 1, short(50_000), algebra()),
+        Group { contenders: INLINE_RIVALS, ..group("board", 1, short(1), submissions()) },
         Group { huge: true, contenders: INLINE_RIVALS, ..group("10m", 1, short(10 * MILLION), ten_million) },
         group("per-member", 1, Members::Generated(MILLION, 14..=14), vec![memory(56.0)]),
         group("per-key", 100_000, Members::Generated(10, 14..=14), vec![memory(340.0)]),

@@ -13,6 +13,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use zstore::{End, Members, Store};
 
+use super::boards::memory_against_a_set;
 use crate::contenders::Kind;
 use crate::memory;
 use crate::names::Names;
@@ -46,6 +47,7 @@ pub const ALL: &[Edge] = &[
     // What Redis takes.
     edge("member-65-memory", "a key with a member of 65 bytes", 961.0, "bytes", long_member_bytes),
     edge("snapshot-rank", "a snapshot's rank after 100,000 writes", 50.0, "µs", snapshot_rank),
+    edge("board-memory", "a leaderboard of 500,000, against a plain set", 1.0, "times", memory_against_a_set),
     edge("idle-stores", "CPU of 4,000 idle stores", 0.5, "% of a core", idle_stores),
     edge("sleepers", "writes beside 4,000 sleeping threads, against alone", 2.0, "times", sleepers),
 ];

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::boards::Board;
 use super::cases::{Case, Group, Job, Measure, Members};
 use super::jobs::{self, Growth};
 use super::sides::{self, Sides};
@@ -108,6 +109,14 @@ impl<'a> Bench<'a> {
                 let sides = Sides { dataset, clock: &filled.clock, writers, readers };
                 Ok(with_contender!(&filled.sets, |it| sides.run(it, duration, seed(round))))
             }),
+            &Job::Board(play, threads) => {
+                let boards: Vec<_> = self.contenders.iter().map(|it| (it.kind, Board::filled(it.kind))).collect();
+                self.sample(case, only("calls/s"), |filled, round| {
+                    let (_, board) = boards.iter().find(|(kind, _)| *kind == filled.kind).expect("each has a board");
+                    board.run(play, threads, duration.min(Duration::from_secs(1)) / 5, !seed(round));
+                    Ok([board.run(play, threads, duration, seed(round))])
+                })
+            }
             Job::Growth => Ok(self.growth_rows(case)),
             &Job::RangeRemoval(width) => self.sample(case, only("members/s"), |filled, round| {
                 Ok([with_contender!(&filled.sets, |it| jobs::remove_ranges(it, dataset, width, seed(round)))?])

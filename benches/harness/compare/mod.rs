@@ -3,6 +3,7 @@
 //! Each group of cases, and each edge, runs in a child process, so that none inherits a heap
 //! that an earlier group has churned.
 
+mod boards;
 mod cases;
 mod edges;
 mod group;
