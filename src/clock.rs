@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::sync::AtomicU64;
 use crate::sync::Ordering::SeqCst;
+use crate::sync::{AtomicU64, statistic};
 
 /// Milliseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,17 +100,37 @@ impl fmt::Debug for ManualClock {
 }
 
 /// Not a trait, because the clock is read while pinned, where no user code may run.
-pub enum Clock {
-    System,
-    Manual(ManualClock),
+pub struct Clock {
+    manual: Option<ManualClock>,
+    /// SeqCst, so that a janitor that sees it running also sees the log that a recovery has started.
+    is_stopped: statistic::AtomicBool,
 }
 
 impl Clock {
+    /// The system's, unless there is a `manual` one.
+    pub fn new(manual: Option<ManualClock>) -> Self {
+        Clock { manual, is_stopped: false.into() }
+    }
+
+    pub fn is_manual(&self) -> bool {
+        self.manual.is_some()
+    }
+
+    /// Makes it show the beginning of time, so that nothing expires.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, SeqCst);
+    }
+
+    pub fn start(&self) {
+        self.is_stopped.store(false, SeqCst);
+    }
+
     #[inline]
     pub fn now(&self) -> Millis {
-        match self {
-            Clock::System => SystemTime::now().into(),
-            Clock::Manual(clock) => clock.millis(),
+        match &self.manual {
+            _ if self.is_stopped.load(SeqCst) => Millis(0),
+            None => SystemTime::now().into(),
+            Some(clock) => clock.millis(),
         }
     }
 

@@ -57,6 +57,10 @@ pub enum Error {
     /// A field of [`PackedLimits`](crate::PackedLimits) is beyond its maximum.
     #[error("a packed set holds at most 4096 members of at most 255 bytes")]
     PackedLimitTooLarge,
+    /// The store's disk is full or has failed. [`Store::log_status`](crate::Store::log_status) has the cause.
+    /// Reads and removals go on, and the store recovers by itself once it can.
+    #[error("the log cannot be written, because the disk is full or has failed")]
+    LogFailed,
 }
 
 #[inline]

@@ -58,20 +58,25 @@
 //! now and then. While [`snapshot_all`](Store::snapshot_all) runs, as at the start of a
 //! save, writes are not lock-free: each runs as a transaction, and may wait for another.
 #![warn(missing_docs)]
+// The models leave out files, and with them the callers of much that they do compile.
+#![cfg_attr(zstore_loom, allow(dead_code, unused_imports))]
 #![cfg_attr(not(test), warn(clippy::disallowed_types, clippy::disallowed_methods))]
 
 mod clock;
+#[cfg(not(zstore_loom))]
+mod durable;
 mod engine;
 mod error;
 mod keyspace;
 pub mod leaderboard;
+mod log;
 mod member;
 mod members;
 mod order;
 mod parallel;
 mod pattern;
 mod position;
-#[cfg(feature = "rdb")]
+#[cfg(not(zstore_loom))]
 pub mod rdb;
 mod reclaim;
 mod set;
@@ -81,19 +86,22 @@ mod table;
 mod tuning;
 
 pub use clock::ManualClock;
+#[cfg(not(zstore_loom))]
+pub use durable::{LogStatus, OpenError, Recovery, SaveStatus, SyncFuture};
 pub use engine::{Stats, WouldWait};
 pub use error::{Error, MAX_KEY_LEN, MAX_MEMBER_LEN, MAX_SAMPLE, MAX_SAMPLE_BYTES, MAX_SET_LEN, Result};
 pub use leaderboard::Leaderboard;
+pub use log::{Event, Lagged};
 pub use member::Member;
 pub use members::{Members, MembersIntoIter, MembersIter};
 pub use pattern::Pattern;
 pub use reclaim::reclaim;
 pub use set::{Encoding, PackedLimits};
 pub use store::{
-    AddIf, Added, Aggregate, Builder, Cursor, Direct, End, ExpireIf, Expiry, Interval, KeyPage, LexBound, LexRange,
-    MAX_POINTS, Mode, Page, PopFuture, Popped, PositionRange, Query, RankRange, Reserved, Scan, ScanOptions,
-    ScoreRange, Snapshot, SnapshotIntoIter, SnapshotIter, Sources, Store, Submission, Transaction, Watch, points_of,
-    scores_of,
+    AddIf, Added, Aggregate, Builder, Cursor, Direct, End, ExpireIf, Expiry, FeedMark, Interval, KeyPage, LexBound,
+    LexRange, MAX_POINTS, Mode, Page, PopFuture, Popped, PositionRange, Query, RankRange, Reserved, Scan, ScanOptions,
+    ScoreRange, Snapshot, SnapshotIntoIter, SnapshotIter, Sources, Store, Submission, Subscription, SubscriptionStream,
+    SyncPolicy, Transaction, Watch, points_of, scores_of,
 };
 #[cfg(zstore_hooks)]
 pub use sync::hooks;

@@ -98,6 +98,16 @@ pub const SPARE_BLOCK_BYTES: usize = 160 << 10;
 /// The largest result whose buffers a thread keeps for its next one.
 pub const SPARE_RESULT_BYTES: usize = 32 << 10;
 
+/// A larger record is written in parts.
+pub const PART_BYTES: usize = sized(16 << 10, 48);
+/// The size of a segment of a log in memory, and of one with files.
+pub const MEMORY_SEGMENT_BYTES: usize = sized(128 << 10, 160);
+pub const FILE_SEGMENT_BYTES: usize = sized(4 << 20, 16 << 10);
+/// Writers that have outrun the disk by this much wait for it.
+pub const UNSYNCED_LIMIT: usize = 256 << 20;
+/// A durable store saves by itself once its log is larger than this, and than twice its data.
+pub const LEAST_LOG_BEFORE_SAVE: usize = sized(32 << 20, 128 << 10);
+
 /// The janitor's least rest between rounds.
 pub const JANITOR_REST: Duration = Duration::from_millis(50);
 /// Entries of the index of deadlines that a sweep handles under one hold of its lock.

@@ -1,5 +1,4 @@
 //! Files and payloads: those of real servers, our own, and broken ones.
-#![cfg(feature = "rdb")]
 
 mod rdb_support;
 

@@ -1,5 +1,5 @@
 //! Saves beside writers, and saves that are cut short.
-#![cfg(all(feature = "rdb", unix))]
+#![cfg(unix)]
 
 mod rdb_support;
 

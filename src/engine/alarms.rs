@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use triomphe::Arc;
 
-use crate::keyspace::Waiter;
+use crate::sync::Waiter;
 use crate::sync::{Bell, Mutex, global, thread};
 
 /// How long the thread stays with no alarm set, so that one future after another does not start one each.

@@ -5,11 +5,13 @@ use triomphe::Arc;
 
 use super::shared::Engine;
 use crate::clock::Millis;
-use crate::keyspace::{Cell, Generation, Key, Waiter};
+use crate::keyspace::{Cell, Generation, Key, Vacancy};
+use crate::log::{Log, Pinned, Receipt, Record};
 use crate::position::Position;
-use crate::reclaim::{self, Guard};
-use crate::set::{Delta, Size, State, Turn};
+use crate::reclaim::{self};
+use crate::set::{Delta, NewState, Size, State, Turn};
 use crate::sync::Ordering::{Relaxed, SeqCst};
+use crate::sync::Waiter;
 use crate::sync::fence;
 
 /// About what a key's cell and its slot in a shard take.
@@ -21,9 +23,16 @@ pub enum Due {
     Turn(Turn),
     /// A deadline that is earlier than the key's last.
     Deadline(Millis, Position),
+    Log(Receipt),
 }
 
 pub type Dues = SmallVec<[Due; 1]>;
+
+/// What a write means to replace, as it was when the writer looked.
+enum Target<'g> {
+    State(&'g Cell, State<'g>),
+    Vacancy(Vacancy<'g>),
+}
 
 /// A pinned thread at one key.
 #[derive(Clone, Copy)]
@@ -31,7 +40,14 @@ pub struct Site<'g> {
     pub engine: &'g Engine,
     pub generation: &'g Generation,
     pub key: Key<'g>,
-    pub guard: &'g Guard,
+    pub pinned: &'g Pinned<'g>,
+}
+
+/// For a thread that has only expired keys, and cannot pay. All that leaves is the log's, which the janitor attends to.
+pub fn leave_to_janitor(dues: &Dues) {
+    if !dues.is_empty() {
+        reclaim::hurry_janitor();
+    }
 }
 
 pub fn size_with_key(name: &[u8], set: Size) -> Size {
@@ -40,9 +56,9 @@ pub fn size_with_key(name: &[u8], set: Size) -> Size {
 
 impl<'g> Site<'g> {
     #[inline(always)]
-    pub fn new(engine: &'g Engine, name: &'g [u8], guard: &'g Guard) -> Self {
-        let generation = engine.keyspace.generation(guard);
-        Site { engine, generation, key: generation.key_at(engine.keyspace.positions.of(name), name), guard }
+    pub fn new(engine: &'g Engine, name: &'g [u8], pinned: &'g Pinned<'g>) -> Self {
+        let generation = engine.keyspace.generation(pinned);
+        Site { engine, generation, key: generation.key_at(engine.keyspace.positions.of(name), name), pinned }
     }
 
     /// Tries to apply `delta` to the `current` state, or to create the key. Tells whether it won the race.
@@ -50,11 +66,52 @@ impl<'g> Site<'g> {
     pub fn commit(self, current: Option<(&'g Cell, State<'g>)>, delta: &mut Delta<'g>, dues: &mut Dues) -> bool {
         let old = current.map(|(_, state)| state);
         let new = delta.next_state(old, self.engine.set_builder());
-        let published = match current {
-            Some((cell, old)) => cell.replace(old, new, self.guard).map(|new| (cell, new)),
-            None => self.key.create(new, self.guard),
+        let target = match current {
+            Some((cell, old)) => Some(Target::State(cell, old)),
+            None => self.key.vacancy(self.pinned).map(Target::Vacancy),
         };
+        let published = target.and_then(|target| match self.pinned.journal.active() {
+            None => self.publish(target, new),
+            Some(log) => self.publish_logged(log, target, delta, new, dues),
+        });
         published.map(|(cell, new)| self.follow(cell, old, new, dues)).is_some()
+    }
+
+    #[inline(always)]
+    fn publish(self, target: Target<'g>, new: NewState<'g>) -> Option<(&'g Cell, State<'g>)> {
+        match target {
+            Target::State(cell, old) => cell.replace(old, new, self.pinned).map(|new| (cell, new)),
+            Target::Vacancy(vacancy) => vacancy.fill(new, self.pinned),
+        }
+    }
+
+    /// The record is claimed after `target` was loaded and before it is replaced, which gives the log its order.
+    #[inline(never)]
+    fn publish_logged(
+        &self,
+        log: &Log,
+        target: Target<'g>,
+        delta: &Delta<'_>,
+        new: NewState<'g>,
+        dues: &mut Dues,
+    ) -> Option<(&'g Cell, State<'g>)> {
+        let mut record = Record::new(log, self.generation.number);
+        record.key(self.key.name);
+        delta.record(if let Target::State(_, old) = target { Some(old) } else { None }, &new, &mut record);
+        let offset = record.claim(self.pinned);
+        new.stamp().set(offset);
+        if let (Target::State(cell, old), Some(aside)) = (&target, self.engine.aside.load(self.pinned))
+            && aside.wants(self.generation.number, self.key, *old, offset)
+            // A state that was replaced before the cut must not pass for the key's at the cut.
+            && cell.is_at(*old, self.pinned)
+        {
+            aside.keep(self.key, *old, offset);
+        }
+        let published = self.publish(target, new);
+        if let Some(receipt) = record.end(published.is_some(), self.pinned) {
+            dues.push(Due::Log(receipt));
+        }
+        published
     }
 
     /// Tries to empty a key whose deadline has passed. Whoever sees that does
@@ -62,11 +119,12 @@ impl<'g> Site<'g> {
     #[cold]
     pub fn expire(self, cell: &'g Cell, state: State<'g>) {
         let mut delta = Delta::on(&state.view());
-        delta.delete();
-        // An empty key leaves no dues.
-        if self.commit(Some((cell, state)), &mut delta, &mut Dues::new()) {
+        let mut dues = Dues::new();
+        delta.expire();
+        if self.commit(Some((cell, state)), &mut delta, &mut dues) {
             self.engine.chores.expired_keys.fetch_add(1, Relaxed);
         }
+        leave_to_janitor(&dues);
     }
 
     /// Counts, reaps, wakes and paces, for a key that has gone from `old` to `new`.
@@ -74,7 +132,7 @@ impl<'g> Site<'g> {
     pub fn follow(self, cell: &Cell, old: Option<State<'_>>, new: State<'_>, dues: &mut Dues) {
         let (was, is) = (old.map_or_else(Size::default, State::size), new.size());
         if was != is {
-            self.generation.resize(size_with_key(self.key.name, was), size_with_key(self.key.name, is), self.guard);
+            self.generation.resize(size_with_key(self.key.name, was), size_with_key(self.key.name, is), self.pinned);
         }
         let (old_deadline, deadline) = (old.map_or(Millis::NEVER, |old| old.meta().deadline), new.meta().deadline);
         let growth = isize::from(is.members > 0) - isize::from(was.members > 0);
@@ -82,7 +140,7 @@ impl<'g> Site<'g> {
             self.key.shard.count(growth, old_deadline, deadline);
         }
         if is.members == 0 {
-            return self.key.reap(cell, self.guard);
+            return self.key.reap(cell, self.pinned);
         }
         if deadline < old_deadline {
             dues.push(Due::Deadline(deadline, self.key.position));
@@ -91,7 +149,7 @@ impl<'g> Site<'g> {
             // Pairs with `Cell::set_first_waiter`. A waiter sleeps only after seeing the key empty.
             fence(SeqCst);
         }
-        if let Some(waiter) = cell.first_waiter(self.guard) {
+        if let Some(waiter) = cell.first_waiter(self.pinned) {
             dues.push(Due::Wake(waiter.clone_arc()));
         }
         if let Some(commit) = new.commit().filter(|commit| commit.number > 0) {

@@ -21,6 +21,9 @@ fn pay_each(engine: &Engine, dues: &mut Dues) {
             Due::Wake(waiter) => waiter.wake(),
             Due::Turn(turn) => _ = turn.take(),
             Due::Deadline(deadline, position) => expiry::schedule(engine, deadline, position),
+            Due::Log(receipt) => {
+                _ = engine.keyspace.journal.log().inspect(|log| log.attend(receipt.offset, receipt.began_segment))
+            }
         }
     }
 }

@@ -6,8 +6,9 @@ use super::commit::Site;
 use super::shared::Engine;
 use crate::clock::Millis;
 use crate::keyspace::{DeadlineIndex, Generation, Head, Key, Shard};
+use crate::log::Pinned;
 use crate::position::Position;
-use crate::reclaim::{self, Guard};
+use crate::reclaim::{self};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::fence;
 use crate::tuning::SWEEP_STEP;
@@ -18,22 +19,22 @@ struct Sweeper<'g> {
     generation: &'g Generation,
     index: &'g mut DeadlineIndex,
     now: Millis,
-    guard: &'g Guard,
+    pinned: &'g Pinned<'g>,
 }
 
 impl Sweeper<'_> {
     /// Expires the keys at a position whose entry has been taken out, or gives them a new entry.
     fn check(&mut self, position: Position) {
-        let Sweeper { engine, generation, now, guard, .. } = *self;
-        Key::walk(generation.shard(position), position..=position, usize::MAX, guard, |key, cell| {
+        let Sweeper { engine, generation, now, pinned, .. } = *self;
+        Key::walk(generation.shard(position), position..=position, usize::MAX, pinned, |key, cell| {
             let deadline = loop {
-                match cell.head(guard) {
+                match cell.head(pinned) {
                     Head::State(state) if state.meta().deadline <= now => {
-                        Site { engine, generation, key, guard }.expire(cell, state);
+                        Site { engine, generation, key, pinned }.expire(cell, state);
                     }
                     Head::State(state) => break state.meta().deadline,
                     // Even if its deadline has passed, it must wait for a later sweep.
-                    Head::Reserved(claim) => break claim.state(guard).meta().deadline.max(Millis(now.0 + 1)),
+                    Head::Reserved(claim) => break claim.state(pinned).meta().deadline.max(Millis(now.0 + 1)),
                     Head::Dead | Head::Flushed => return,
                 }
             };
@@ -55,13 +56,13 @@ impl Sweeper<'_> {
 /// so neither kind piles up however far the janitor falls behind.
 pub fn schedule(engine: &Engine, deadline: Millis, position: Position) {
     const STALE_ALLOWANCE: usize = 8;
-    let guard = &reclaim::pin();
-    let generation = engine.keyspace.generation(guard);
+    let pinned = &engine.keyspace.pin();
+    let generation = engine.keyspace.generation(pinned);
     let shard = generation.shard(position);
     if let Some(mut index) = shard.deadlines.add(deadline, position) {
         let share = 2 * index.unpaid.min(SWEEP_STEP);
         index.unpaid -= share / 2;
-        let mut sweeper = Sweeper { engine, generation, index: &mut index, now: engine.clock.now(), guard };
+        let mut sweeper = Sweeper { engine, generation, index: &mut index, now: engine.clock.now(), pinned };
         sweeper.check_due(share);
         let most = 2 * shard.expiring.load(Relaxed).max(0) as usize + STALE_ALLOWANCE;
         for _ in 0..share.min(sweeper.index.len().saturating_sub(most)) {
@@ -71,6 +72,13 @@ pub fn schedule(engine: &Engine, deadline: Millis, position: Position) {
     // Pairs with `sweep_if_due`: it sees the entry, or we see the time reset.
     fence(SeqCst);
     summon_janitor(engine, deadline);
+}
+
+/// Ends a recovery, during which nothing has expired.
+pub fn start_clock(engine: &Engine) {
+    engine.clock.start();
+    summon_janitor(engine, Millis(0));
+    reclaim::CHORES.ring();
 }
 
 pub fn summon_janitor(engine: &Engine, deadline: Millis) {
@@ -93,13 +101,13 @@ fn sweep<L: DerefMut<Target = DeadlineIndex>>(
             index.unpaid = 0;
             return index.earliest();
         }
-        Sweeper { engine, generation, index: &mut index, now, guard: &reclaim::pin() }.check_due(SWEEP_STEP);
+        Sweeper { engine, generation, index: &mut index, now, pinned: &engine.keyspace.pin() }.check_due(SWEEP_STEP);
     };
     (0..generation.shards.len()).map(sweep_shard).min().expect("there are shards")
 }
 
 fn with_generation<R>(engine: &Engine, use_it: impl FnOnce(&Generation) -> R) -> R {
-    let generation = engine.keyspace.shared_generation(&reclaim::pin()).clone_arc();
+    let generation = engine.keyspace.shared_generation(&engine.keyspace.pin()).clone_arc();
     let (result, bytes) = (use_it(&generation), generation.garbage_bytes());
     reclaim::release(generation, bytes);
     result

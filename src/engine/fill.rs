@@ -10,7 +10,7 @@ use crate::keyspace::{Generation, Shard};
 use crate::position::Position;
 use crate::set::{Content, Size};
 use crate::tuning::SHARD_BITS;
-use crate::{Member, parallel, reclaim};
+use crate::{Member, parallel};
 
 /// A key with a non-empty set, whose meta has its deadline.
 pub struct LoadedKey {
@@ -31,10 +31,10 @@ pub fn fill(engine: &Engine, keys: impl Iterator<Item = LoadedKey>, len: usize) 
         shares[position.bits(0, SHARD_BITS)].push((position, index, loaded));
     }
 
-    let mut generation = Generation::new(keyspace.generation(&reclaim::pin()).number + 1, &keyspace.positions);
+    let mut generation = Generation::new(keyspace.generation(&keyspace.pin()).number + 1, &keyspace.positions);
     let jobs = generation.shards.iter_mut().zip(shares).collect();
-    let sizes = parallel::run(len, |workers| workers.map(jobs, |(shard, share)| fill_shard(shard, share)));
-    let guard = reclaim::pin();
+    let sizes = parallel::run(len, |workers| workers.map(jobs, |(shard, share)| fill_shard(engine, shard, share)));
+    let guard = keyspace.pin();
     for size in sizes {
         generation.resize(Size::default(), size?, &guard);
     }
@@ -43,14 +43,14 @@ pub fn fill(engine: &Engine, keys: impl Iterator<Item = LoadedKey>, len: usize) 
     Ok(())
 }
 
-fn fill_shard(shard: &mut Shard, mut share: Share) -> Result<Size, usize> {
+fn fill_shard(engine: &Engine, shard: &mut Shard, mut share: Share) -> Result<Size, usize> {
     share.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| (&a.2.key, a.1).cmp(&(&b.2.key, b.1))));
     if let Some([_, repeat]) = share.array_windows().find(|[a, b]| a.0 == b.0 && a.2.key == b.2.key) {
         return Err(repeat.1);
     }
     let mut total = Size::default();
     let keys = share.into_iter().map(|(position, _, loaded)| (position, loaded.key, loaded.content));
-    shard.fill(keys, |name, size| {
+    shard.fill(keys, &engine.keyspace.journal, |name, size| {
         let size = size_with_key(name, size);
         total = Size { members: total.members + size.members, bytes: total.bytes + size.bytes };
     });

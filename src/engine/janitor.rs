@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::expiry;
 use super::shared::Engine;
-use crate::clock::{Clock, Millis};
+use crate::clock::Millis;
 use crate::keyspace::{Head, Key};
 use crate::position::Position;
 use crate::reclaim;
@@ -60,8 +60,12 @@ impl Drop for Tended {
     fn drop(&mut self) {
         let post = POSTS.lock().remove(&Arc::as_ptr(&self.engine).addr());
         post.inspect(|post| *post.lock() = None);
+        self.engine.keyspace.journal.log().inspect(|log| log.close());
+        // A waker that the janitor runs may drop the last store. The thread then stays for the next.
         let mut running = RUNNING.lock();
-        if let Some(Running { stop, thread }) = running.take_if(|_| POSTS.lock().is_empty()) {
+        let is_last =
+            |running: &mut Running| running.thread.thread().id() != thread::current().id() && POSTS.lock().is_empty();
+        if let Some(Running { stop, thread }) = running.take_if(is_last) {
             stop.store(true, SeqCst);
             reclaim::hurry_janitor();
             // A panic there has been reported already.
@@ -88,7 +92,11 @@ fn work(stop: &AtomicBool) {
 /// Does all chores once, and tells how soon there will be more.
 pub fn janitor_round() -> Option<Duration> {
     let posts: Vec<_> = POSTS.lock().values().cloned().collect();
-    let next_round = posts.into_iter().filter_map(|post| tend(post.lock().as_ref()?)).min();
+    let next_round = posts.iter().filter_map(|post| tend(post.lock().as_ref()?)).min();
+    // Wakers run with no post locked, because one may drop a store.
+    for journal in posts.iter().filter_map(|post| Some(Arc::clone(&post.lock().as_ref()?.keyspace.journal))) {
+        journal.log().inspect(|log| log.attend_after_expiry());
+    }
     if reclaim::collect() { Some(Duration::ZERO) } else { next_round }
 }
 
@@ -100,20 +108,20 @@ fn tend(engine: &Engine) -> Option<Duration> {
     if !behind.is_empty() && engine.chores.rounds.fetch_add(1, Relaxed).is_multiple_of(ROUNDS_PER_CATCH_UP) {
         behind.take_all().into_iter().filter(|&at| !catch_up(engine, at)).for_each(|at| behind.push(at));
     }
-    match (expiry::sweep_if_due(engine), &engine.clock) {
+    match (expiry::sweep_if_due(engine), engine.clock.is_manual()) {
         _ if !behind.is_empty() => Some(Duration::ZERO),
         (Millis::NEVER, _) => None,
-        (deadline, Clock::System) => Some(Duration::from_millis(deadline.0.saturating_sub(engine.clock.now().0))),
-        (_, Clock::Manual(_)) => Some(Duration::ZERO),
+        (deadline, false) => Some(Duration::from_millis(deadline.0.saturating_sub(engine.clock.now().0))),
+        (_, true) => Some(Duration::ZERO),
     }
 }
 
 /// Clears the backlog of the sets at `position`, and tells whether it could.
 fn catch_up(engine: &Engine, position: Position) -> bool {
-    let (guard, mut turns, mut is_reserved) = (reclaim::pin(), Vec::new(), false);
-    let shard = engine.keyspace.generation(&guard).shard(position);
-    Key::walk(shard, position..=position, usize::MAX, &guard, |_, cell| {
-        let mut head = || match cell.head(&guard) {
+    let (pinned, mut turns, mut is_reserved) = (engine.keyspace.pin(), Vec::new(), false);
+    let shard = engine.keyspace.generation(&pinned).shard(position);
+    Key::walk(shard, position..=position, usize::MAX, &pinned, |_, cell| {
+        let mut head = || match cell.head(&pinned) {
             Head::State(state) => state.commit(),
             Head::Reserved(_) => {
                 is_reserved = true;
@@ -125,6 +133,6 @@ fn catch_up(engine: &Engine, position: Position) -> bool {
         head().inspect(|commit| commit.set().forget_report());
         turns.extend(head().map(Turn::of_janitor));
     });
-    drop(guard);
+    drop(pinned);
     turns.into_iter().fold(!is_reserved, |is_done, turn| turn.take() && is_done)
 }

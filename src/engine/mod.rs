@@ -1,14 +1,15 @@
 //! The store's policy: how reads, writes and transactions run, and what follows them. None of it is `unsafe`.
 
 mod alarms;
+mod aside;
 mod capture;
 mod commit;
 mod context;
 mod dues;
 mod expiry;
-#[cfg(feature = "rdb")]
 mod fill;
 mod janitor;
+mod publish;
 mod queues;
 mod read;
 mod scope;
@@ -19,9 +20,9 @@ mod watch;
 mod write;
 
 pub use alarms::Alarm;
-pub use capture::capture;
+pub use capture::{Capture, Purpose, follow};
 pub use context::{WouldWait, shielding, without_waiting};
-#[cfg(feature = "rdb")]
+pub use expiry::start_clock;
 pub use fill::{LoadedKey, fill};
 pub use janitor::Tended;
 #[cfg(zstore_loom)]

@@ -12,10 +12,11 @@ use std::task::Waker;
 use triomphe::Arc;
 
 use crate::Member;
-use crate::keyspace::{Head, Hold, Keyspace, Waiter};
-use crate::reclaim::{self, Guard};
+use crate::keyspace::{Head, Hold, Keyspace};
+use crate::log::Pinned;
 use crate::sync::Mutex;
 use crate::sync::Ordering::Relaxed;
+use crate::sync::Waiter;
 use crate::sync::statistic::AtomicUsize;
 
 #[derive(Default)]
@@ -37,10 +38,10 @@ struct Queue {
 
 impl Queue {
     /// Shows writers who is first, and returns that waiter if the key may have members.
-    fn publish_first(&self, guard: &Guard) -> Option<Arc<Waiter>> {
+    fn publish_first(&self, pinned: &Pinned<'_>) -> Option<Arc<Waiter>> {
         let (cell, first) = (self.hold.cell(), self.by_arrival.values().next().cloned());
-        cell.set_first_waiter(first.clone(), guard);
-        first.filter(|_| !matches!(cell.head(guard), Head::State(state) if state.is_empty()))
+        cell.set_first_waiter(first.clone(), pinned);
+        first.filter(|_| !matches!(cell.head(pinned), Head::State(state) if state.is_empty()))
     }
 
     fn is_first(&self, arrival: u64) -> bool {
@@ -65,13 +66,13 @@ impl Queues {
     pub fn join(&self, keyspace: &Keyspace, keys: Vec<Member>) -> Ticket {
         let (mut registry, waiter) = (self.registry.lock(), Arc::new(Waiter::new()));
         registry.arrivals += 1;
-        let (arrival, guard) = (registry.arrivals, reclaim::pin());
+        let (arrival, pinned) = (registry.arrivals, keyspace.pin());
         for key in &keys {
-            let new_queue = || Queue { hold: keyspace.hold(key, &guard), by_arrival: BTreeMap::new() };
+            let new_queue = || Queue { hold: keyspace.hold(key, &pinned), by_arrival: BTreeMap::new() };
             let queue = registry.by_key.entry(key.clone()).or_insert_with(new_queue);
             queue.by_arrival.insert(arrival, Arc::clone(&waiter));
             if queue.is_first(arrival) {
-                queue.publish_first(&guard);
+                queue.publish_first(&pinned);
             }
         }
         self.waiters.fetch_add(1, Relaxed);
@@ -86,33 +87,33 @@ impl Queues {
     }
 
     pub fn leave(&self, keyspace: &Keyspace, ticket: Ticket) {
-        let (mut registry, guard, mut next) = (self.registry.lock(), reclaim::pin(), Vec::new());
+        let (mut registry, pinned, mut next) = (self.registry.lock(), keyspace.pin(), Vec::new());
         for key in &ticket.keys {
             let queue = registry.by_key.get_mut(key).expect("the waiter is in its queues");
             let was_first = queue.is_first(ticket.arrival);
             queue.by_arrival.remove(&ticket.arrival);
             if was_first {
-                next.extend(queue.publish_first(&guard));
+                next.extend(queue.publish_first(&pinned));
             }
             if let Some(queue) = queue.by_arrival.is_empty().then(|| registry.by_key.remove(key)).flatten() {
-                keyspace.let_go(key, queue.hold, &guard);
+                keyspace.let_go(key, queue.hold, &pinned);
             }
         }
         self.waiters.fetch_sub(1, Relaxed);
-        drop((guard, registry));
+        drop((pinned, registry));
         ticket.waiter.retire();
         next.iter().for_each(|waiter| waiter.wake());
     }
 
     /// Moves every queue to the generation that a flush has put in place.
     pub fn follow_flush(&self, keyspace: &Keyspace) {
-        let (mut registry, guard, mut first) = (self.registry.lock(), reclaim::pin(), Vec::new());
+        let (mut registry, pinned, mut first) = (self.registry.lock(), keyspace.pin(), Vec::new());
         for (key, queue) in &mut registry.by_key {
-            let old = mem::replace(&mut queue.hold, keyspace.hold(key, &guard));
-            keyspace.let_go(key, old, &guard);
-            first.extend(queue.publish_first(&guard));
+            let old = mem::replace(&mut queue.hold, keyspace.hold(key, &pinned));
+            keyspace.let_go(key, old, &pinned);
+            first.extend(queue.publish_first(&pinned));
         }
-        drop((guard, registry));
+        drop((pinned, registry));
         first.iter().for_each(|waiter| waiter.wake());
     }
 }

@@ -5,37 +5,37 @@ use std::ops::RangeInclusive;
 use super::commit::Site;
 use super::shared::Engine;
 use crate::keyspace::{Cell, Head, Key};
+use crate::log::Pinned;
 use crate::position::Position;
-use crate::reclaim::{self, Guard};
 use crate::set::{State, View};
 use crate::table::Walked;
 use crate::tuning::{READ_ATTEMPTS, SCAN_STEP};
 
 /// The key's state, which may be empty, or `None` if it has no cell or has expired.
 #[inline]
-pub fn state<'g>(engine: &'g Engine, name: &'g [u8], guard: &'g Guard) -> Option<State<'g>> {
-    state_in(engine, name, engine.keyspace.key(name, guard).find(guard)?, guard)
+pub fn state<'g>(engine: &'g Engine, name: &'g [u8], pinned: &'g Pinned<'g>) -> Option<State<'g>> {
+    state_in(engine, name, engine.keyspace.key(name, pinned).find(pinned)?, pinned)
 }
 
 #[inline]
-pub fn state_in<'g>(engine: &'g Engine, name: &'g [u8], cell: &'g Cell, guard: &'g Guard) -> Option<State<'g>> {
-    match cell.head(guard) {
+pub fn state_in<'g>(engine: &'g Engine, name: &'g [u8], cell: &'g Cell, pinned: &'g Pinned<'g>) -> Option<State<'g>> {
+    match cell.head(pinned) {
         Head::State(state) if !engine.clock.has_reached(state.meta().deadline) => Some(state),
         Head::Dead => None,
-        _ => unusual_state(engine, name, guard),
+        _ => unusual_state(engine, name, pinned),
     }
 }
 
 #[inline(never)]
-fn unusual_state<'g>(engine: &'g Engine, name: &'g [u8], guard: &'g Guard) -> Option<State<'g>> {
+fn unusual_state<'g>(engine: &'g Engine, name: &'g [u8], pinned: &'g Pinned<'g>) -> Option<State<'g>> {
     loop {
-        let site = Site::new(engine, name, guard);
-        let cell = site.key.find(guard)?;
-        match cell.head(guard) {
+        let site = Site::new(engine, name, pinned);
+        let cell = site.key.find(pinned)?;
+        match cell.head(pinned) {
             Head::State(state) if engine.clock.has_reached(state.meta().deadline) => site.expire(cell, state),
             Head::State(state) => return Some(state),
             Head::Reserved(claim) => {
-                let state = claim.state(guard);
+                let state = claim.state(pinned);
                 return (!claim.has_expired(state.meta().deadline, &engine.clock)).then_some(state);
             }
             Head::Dead => return None,
@@ -47,15 +47,15 @@ fn unusual_state<'g>(engine: &'g Engine, name: &'g [u8], guard: &'g Guard) -> Op
 /// For a read of the table alone, which no write can make start again.
 #[inline]
 pub fn read<R>(engine: &Engine, name: &[u8], read: impl FnOnce(&View<'_>) -> R) -> R {
-    read(&state(engine, name, &reclaim::pin()).map_or_else(View::missing, State::view))
+    read(&state(engine, name, &engine.keyspace.pin()).map_or_else(View::missing, State::view))
 }
 
 /// For a read of the tree, which starts again if the set is renamed under it. `None` if that keeps happening.
 #[inline]
 pub fn read_in_order<R>(engine: &Engine, name: &[u8], mut read: impl FnMut(Option<State<'_>>) -> R) -> Option<R> {
     for _ in 0..READ_ATTEMPTS {
-        let guard = reclaim::pin();
-        let state = state(engine, name, &guard);
+        let pinned = engine.keyspace.pin();
+        let state = state(engine, name, &pinned);
         let result = read(state);
         if state.and_then(State::commit).is_none_or(|commit| commit.is_intact()) {
             return Some(result);
@@ -70,15 +70,15 @@ pub fn walk_cells(
     engine: &Engine,
     range: RangeInclusive<Position>,
     count: usize,
-    mut visit: impl for<'g> FnMut(Key<'g>, &'g Cell, &'g Guard) -> bool,
+    mut visit: impl for<'g> FnMut(Key<'g>, &'g Cell, &'g Pinned<'g>) -> bool,
 ) -> Walked {
     let mut total = Walked { examined: 0, next: Some(*range.start()) };
     while let Some(from) = total.next.filter(|_| total.examined < count) {
-        let guard = reclaim::pin();
-        let shard = engine.keyspace.generation(&guard).shard(from);
+        let pinned = engine.keyspace.pin();
+        let shard = engine.keyspace.generation(&pinned).shard(from);
         let step = (count - total.examined).min(SCAN_STEP);
-        let walked = Key::walk(shard, from..=*range.end(), step, &guard, |key, cell| {
-            total.examined += usize::from(visit(key, cell, &guard));
+        let walked = Key::walk(shard, from..=*range.end(), step, &pinned, |key, cell| {
+            total.examined += usize::from(visit(key, cell, &pinned));
         });
         total.next = walked.next.or_else(|| shard.span.last().successor()).filter(|next| range.contains(next));
     }
@@ -86,11 +86,11 @@ pub fn walk_cells(
 }
 
 pub fn is_reserved(engine: &Engine, name: &[u8]) -> bool {
-    let guard = reclaim::pin();
-    engine.keyspace.key(name, &guard).find(&guard).is_some_and(|cell| matches!(cell.head(&guard), Head::Reserved(_)))
+    let pinned = engine.keyspace.pin();
+    engine.keyspace.key(name, &pinned).find(&pinned).is_some_and(|cell| matches!(cell.head(&pinned), Head::Reserved(_)))
 }
 
 pub fn has_waiters(engine: &Engine, name: &[u8]) -> bool {
-    let guard = reclaim::pin();
-    engine.keyspace.key(name, &guard).find(&guard).is_some_and(|cell| cell.first_waiter(&guard).is_some())
+    let pinned = engine.keyspace.pin();
+    engine.keyspace.key(name, &pinned).find(&pinned).is_some_and(|cell| cell.first_waiter(&pinned).is_some())
 }

@@ -95,6 +95,13 @@ impl<'a> Scope<'a> {
         result
     }
 
+    /// Comes before a command that may add anything, which a log that cannot be written refuses.
+    #[inline]
+    pub fn check_log(self) -> Result<()> {
+        let disk = self.engine().keyspace.journal.log().and_then(|log| log.disk.as_ref());
+        if disk.is_some_and(|disk| disk.is_failing()) { Err(crate::Error::LogFailed) } else { Ok(()) }
+    }
+
     /// Commits what `command` asks for, unless it fails. It may run more than once, and while pinned.
     #[inline]
     pub fn write<R>(

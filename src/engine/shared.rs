@@ -2,30 +2,29 @@
 
 use std::sync::{Arc, Weak};
 
-use dashmap::DashMap;
-
+use super::aside::SetAside;
 use super::queues::Queues;
+use crate::PackedLimits;
 use crate::clock::{Clock, Millis};
 use crate::keyspace::Keyspace;
+use crate::log::Journal;
 use crate::position::Position;
-use crate::set::{BacklogGauge, SetBuilder, SetSnapshot};
+use crate::reclaim::AtomicArc;
+use crate::set::{BacklogGauge, SetBuilder};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::statistic::AtomicUsize;
-use crate::sync::{AtomicBool, AtomicU64, Inbox, Mutex, RwLock};
-use crate::{Member, PackedLimits};
+use crate::sync::{AtomicU64, Inbox, Mutex};
 
 pub struct Engine {
     pub keyspace: Keyspace,
     pub clock: Clock,
     /// Both [`PackedLimits`]: members above the low eight bits, member length in them.
     packed_limits: AtomicUsize,
-    /// Tells writers to pass the gate. Relaxed: the grace period that follows the store publishes it.
-    pub(super) is_capturing: AtomicBool,
-    /// The keys set aside since a capture's instant. A commit holds the read lock, so that it falls wholly
-    /// before or wholly after that instant.
-    pub(super) capture_gate: Box<RwLock<Option<DashMap<Member, SetSnapshot>>>>,
-    /// Held by one capture or one flush at a time.
-    pub(super) exclusive: Mutex<()>,
+    /// Of the capture that is running.
+    pub(super) aside: AtomicArc<SetAside>,
+    pub(super) capturing: Mutex<()>,
+    /// Held by a transaction that may flush, and while the log is cut.
+    pub(super) flushing: Mutex<()>,
     pub queues: Box<Queues>,
     pub(super) backlog: BacklogGauge,
     pub(super) chores: Box<Chores>,
@@ -43,14 +42,14 @@ pub(super) struct Chores {
 }
 
 impl Engine {
-    pub fn new(clock: Clock, limits: PackedLimits) -> Arc<Self> {
+    pub fn new(clock: Clock, limits: PackedLimits, feed_bytes: usize) -> Arc<Self> {
         let engine = Arc::new_cyclic(|this| Engine {
-            keyspace: Keyspace::new(),
+            keyspace: Keyspace::new(Journal::new(feed_bytes)),
             clock,
             packed_limits: AtomicUsize::new(0),
-            is_capturing: AtomicBool::new(false),
-            capture_gate: Box::new(RwLock::new(None)),
-            exclusive: Mutex::new(()),
+            aside: AtomicArc::new(None),
+            capturing: Mutex::new(()),
+            flushing: Mutex::new(()),
             queues: Box::default(),
             backlog: BacklogGauge::default(),
             chores: Box::new(Chores {

@@ -29,7 +29,7 @@ pub struct Stats {
 
 impl Stats {
     pub(crate) fn of(engine: &Engine) -> Stats {
-        let guard = reclaim::pin();
+        let guard = engine.keyspace.pin();
         let generation = engine.keyspace.generation(&guard);
         let (census, size) = (Census::of(generation), generation.size());
         Stats {

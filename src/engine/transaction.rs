@@ -5,18 +5,16 @@
 use std::cell::{Cell, Ref, RefCell};
 
 use smallvec::SmallVec;
-use triomphe::Arc;
 
-use super::commit::{Dues, Site};
+use super::commit::{Dues, leave_to_janitor};
 use super::expiry::Census;
+use super::publish::{Ending, Outcome};
 use super::shared::Engine;
 use super::{context, dues};
 use crate::Result;
 use crate::clock::Millis;
-use crate::keyspace::{Generation, Hold, PerKey, Reservation};
+use crate::keyspace::{Hold, PerKey, Reservation};
 use crate::set::{Content, Delta, Draft, SetSnapshot, State, View};
-use crate::sync::Ordering::{Relaxed, SeqCst};
-use crate::sync::fence;
 
 /// Dropping a transaction that has not been committed rolls it back.
 pub struct Txn<'r> {
@@ -24,6 +22,8 @@ pub struct Txn<'r> {
     reservation: &'r Reservation<'r>,
     /// In the order of the reservation's keys. Empty once the transaction has ended.
     drafts: PerKey<RefCell<Draft>>,
+    /// From which key to which, for the log.
+    renames: RefCell<SmallVec<[(usize, usize); 1]>>,
     may_flush: bool,
     flushes: Cell<bool>,
 }
@@ -42,7 +42,7 @@ pub fn transact_flushing<T, E>(
     keys: &[&[u8]],
     body: impl FnOnce(&Txn<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
-    let (exclusive, mut dues) = (context::wait_at(&engine.exclusive), Dues::new());
+    let (exclusive, mut dues) = (context::wait_at(&engine.flushing), Dues::new());
     let result = run(engine, keys, true, &mut dues, body);
     drop(exclusive);
     engine.queues.follow_flush(&engine.keyspace);
@@ -65,14 +65,17 @@ fn run<T, E>(
         let mut reservation = Reservation::new(&engine.keyspace, keys.len());
         if reservation.take(&keys, context::wait_at) {
             let drafts = PerKey::with_capacity(keys.len());
-            let mut txn = Txn { engine, reservation: &reservation, drafts, may_flush, flushes: false.into() };
+            let mut txn = Txn {
+                engine,
+                reservation: &reservation,
+                drafts,
+                renames: RefCell::default(),
+                may_flush,
+                flushes: false.into(),
+            };
             txn.open_drafts(keys.len());
             let result = body(&txn)?;
-            if txn.flushes.get() {
-                txn.commit_flush(dues)
-            } else {
-                txn.commit(dues)
-            }
+            txn.commit(dues);
             return Ok(result);
         }
     }
@@ -160,6 +163,7 @@ impl Txn<'_> {
     pub fn rename(&self, from: &[u8], to: &[u8]) {
         let (from, to) = (self.index_of(from), self.index_of(to));
         self.replace(to, self.replace(from, Draft::empty(from)));
+        self.renames.borrow_mut().push((from, to));
     }
 
     pub fn flush(&self) {
@@ -196,62 +200,23 @@ impl Txn<'_> {
     }
 }
 
-impl<'r> Txn<'r> {
-    /// Ends the transaction's use of a key's draft, and returns its delta if it is a write.
-    #[inline]
-    fn take_delta(&mut self, index: usize) -> Option<Delta<'r>> {
-        let draft = self.drafts[index].get_mut();
-        let source = self.reservation.state(draft.source());
-        draft.is_written.then(|| draft.take_delta(source, index))
-    }
-
+impl Txn<'_> {
     fn commit(&mut self, dues: &mut Dues) {
         let (engine, reservation, keys) = (self.engine, self.reservation, self.drafts.len());
-        let mut states = PerKey::with_capacity(keys);
+        let (mut outcomes, mut states) = (PerKey::with_capacity(keys), PerKey::with_capacity(keys));
         for index in 0..keys {
-            let current = Some(reservation.state(index));
-            states.push(self.take_delta(index).map(|mut delta| delta.next_state(current, engine.set_builder())));
+            let (had_expired, draft) = (self.has_expired(index), self.drafts[index].get_mut());
+            let source = draft.source();
+            let mut delta = draft.is_written.then(|| draft.take_delta(reservation.state(source), index));
+            states.push(
+                delta.as_mut().map(|delta| delta.next_state(Some(reservation.state(index)), engine.set_builder())),
+            );
+            outcomes.push(delta.map(|delta| Outcome { delta, source, had_expired }));
         }
         // Only now, because a panic above frees the states and rolls back.
         self.drafts.clear();
-
-        let guard = reservation.pin();
-        let generation = Some(engine.keyspace.generation(guard)).filter(|now| now.number == reservation.generation);
-        let gate = engine.is_capturing.load(Relaxed).then(|| engine.capture_gate.read());
-        if let (Some(Some(set_aside)), Some(_)) = (gate.as_deref(), generation) {
-            for index in (0..keys).filter(|&index| states[index].is_some()) {
-                set_aside.entry(reservation.name(index).into()).or_insert_with(|| reservation.state(index).snapshot());
-            }
-        }
-        let published = reservation.commit(&mut states);
-        drop(gate);
-        // Pairs with `Cell::set_first_waiter`, for a waiter that found the key reserved and then empty.
-        fence(SeqCst);
-        // After a flush, nothing of this is left to count.
-        let Some(generation) = generation else { return };
-        for (index, new) in published.into_iter().enumerate() {
-            let (hold, Some(new)) = (reservation.hold(index), new) else { continue };
-            let site =
-                Site { engine, generation, key: generation.key_at(hold.position, reservation.name(index)), guard };
-            site.follow(hold.cell(), Some(reservation.state(index)), new, dues);
-            if self.has_expired(index) {
-                engine.chores.expired_keys.fetch_add(1, Relaxed);
-            }
-        }
-    }
-
-    /// Every draft was made after the flush, so the drafts become the only keys of a new generation.
-    fn commit_flush(&mut self, dues: &mut Dues) {
-        let (engine, reservation) = (self.engine, self.reservation);
-        let generation = Arc::new(Generation::new(reservation.generation + 1, &engine.keyspace.positions));
-        for index in 0..self.drafts.len() {
-            if let Some(mut delta) = self.take_delta(index) {
-                let key = generation.key_at(reservation.hold(index).position, reservation.name(index));
-                Site { engine, generation: &generation, key, guard: reservation.pin() }.commit(None, &mut delta, dues);
-            }
-        }
-        self.drafts.clear();
-        reservation.flush(generation);
+        Ending { engine, reservation, outcomes, states, renames: self.renames.get_mut(), flushes: self.flushes.get() }
+            .commit(dues);
     }
 }
 
@@ -263,8 +228,11 @@ impl Drop for Txn<'_> {
         if (0..keys).any(|index| self.has_expired(index)) {
             self.drafts.clear();
             self.open_drafts(keys);
-            // An empty key leaves no dues.
-            self.commit(&mut Dues::new());
+            self.flushes.set(false);
+            self.renames.get_mut().clear();
+            let mut dues = Dues::new();
+            self.commit(&mut dues);
+            leave_to_janitor(&dues);
         }
     }
 }

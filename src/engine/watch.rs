@@ -8,8 +8,8 @@ use std::ptr;
 use super::read;
 use super::shared::Engine;
 use super::transaction::Txn;
+use crate::Member;
 use crate::keyspace::{Head, Hold};
-use crate::{Member, reclaim};
 
 /// It ends with [`Watched::end`].
 #[must_use]
@@ -21,22 +21,22 @@ pub struct Watched {
 
 impl Watched {
     pub fn new(engine: &Engine, key: &[u8]) -> Self {
-        let guard = reclaim::pin();
+        let pinned = engine.keyspace.pin();
         loop {
-            let hold = engine.keyspace.hold(key, &guard);
-            let seen = match hold.cell().head(&guard) {
+            let hold = engine.keyspace.hold(key, &pinned);
+            let seen = match hold.cell().head(&pinned) {
                 Head::State(state) if engine.clock.has_reached(state.meta().deadline) => {
                     // Reading it commits its expiry.
-                    read::state(engine, key, &guard);
+                    read::state(engine, key, &pinned);
                     None
                 }
                 Head::State(state) => Some(state),
-                Head::Reserved(claim) => Some(claim.state(&guard)),
+                Head::Reserved(claim) => Some(claim.state(&pinned)),
                 Head::Dead | Head::Flushed => None,
             };
             match seen.map(|state| state.meta().version) {
                 Some(version) => return Watched { key: key.into(), hold, version },
-                None => engine.keyspace.let_go(key, hold, &guard),
+                None => engine.keyspace.let_go(key, hold, &pinned),
             }
         }
     }
@@ -48,6 +48,6 @@ impl Watched {
     }
 
     pub fn end(self, engine: &Engine) {
-        engine.keyspace.let_go(&self.key, self.hold, &reclaim::pin());
+        engine.keyspace.let_go(&self.key, self.hold, &engine.keyspace.pin());
     }
 }

@@ -5,9 +5,7 @@ use super::shared::Engine;
 use super::{context, dues};
 use crate::Result;
 use crate::keyspace::{Head, Hold};
-use crate::reclaim;
 use crate::set::{Delta, State, View};
-use crate::sync::Ordering::Relaxed;
 use crate::sync::spin_loop;
 use crate::tuning::MOST_BACKOFF;
 
@@ -18,7 +16,6 @@ enum Attempt<R> {
     /// The commit was built, and lost its race.
     Wasted,
     Reserved(Hold),
-    NeedsTransaction,
 }
 
 /// Runs `command` and commits what it asks for, at most `attempts` times.
@@ -38,7 +35,7 @@ pub fn try_write<R>(
         let attempt = if waited_in_vain { Attempt::Lost } else { attempt(engine, name, &mut command, &mut dues) };
         drop(turn);
         if let Some(hold) = reserved.take() {
-            engine.keyspace.let_go(name, hold, &reclaim::pin());
+            engine.keyspace.let_go(name, hold, &engine.keyspace.pin());
         }
         match attempt {
             Attempt::Done(result) => {
@@ -49,12 +46,13 @@ pub fn try_write<R>(
             Attempt::Lost => attempts -= 1,
             Attempt::Wasted => {
                 attempts -= 1;
+                // Its record may have held up the log's followers.
+                dues::pay(engine, &mut dues);
                 // Letting the winner run on with the cache lines in hand beats taking turns.
                 (0..MOST_BACKOFF >> halvings).for_each(|_| spin_loop());
                 halvings = halvings.saturating_sub(1);
             }
             Attempt::Reserved(hold) => reserved = Some(hold),
-            Attempt::NeedsTransaction => break,
         }
     }
     None
@@ -67,9 +65,9 @@ fn attempt<R>(
     command: &mut impl for<'a> FnMut(&View<'a>, &mut Delta<'a>) -> Result<R>,
     dues: &mut Dues,
 ) -> Attempt<R> {
-    let guard = &reclaim::pin();
-    let site = Site::new(engine, name, guard);
-    let current = match site.key.find(guard).map(|cell| (cell, cell.head(guard))) {
+    let pinned = &engine.keyspace.pin();
+    let site = Site::new(engine, name, pinned);
+    let current = match site.key.find(pinned).map(|cell| (cell, cell.head(pinned))) {
         None => None,
         Some((cell, Head::State(state))) if engine.clock.has_reached(state.meta().deadline) => {
             site.expire(cell, state);
@@ -78,7 +76,7 @@ fn attempt<R>(
         Some((cell, Head::State(state))) => Some((cell, state)),
         Some((cell, Head::Reserved(_))) => return Attempt::Reserved(site.key.hold_as_it_is(cell)),
         Some((cell, Head::Dead)) => {
-            site.key.unlink(cell, guard);
+            site.key.unlink(cell, pinned);
             return Attempt::Lost;
         }
         Some((_, Head::Flushed)) => return Attempt::Lost,
@@ -92,9 +90,6 @@ fn attempt<R>(
     }
     if view.is_outdated() {
         return Attempt::Lost;
-    }
-    if engine.is_capturing.load(Relaxed) {
-        return Attempt::NeedsTransaction;
     }
     if site.commit(current, &mut delta, dues) { Attempt::Done(result) } else { Attempt::Wasted }
 }

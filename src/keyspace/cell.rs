@@ -10,47 +10,23 @@
 //! Only an empty cell that nobody holds can die, and a dead cell never revives.
 #![allow(unsafe_code)]
 
-use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
-use std::task::Waker;
 
 use triomphe::{Arc, ArcBorrow};
 
 use super::claim::Claim;
+use crate::log::Pinned;
 use crate::position::Position;
-use crate::reclaim::{AtomicArc, Garbage, Guard};
+use crate::reclaim::{AtomicArc, Garbage};
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicPtr, AtomicU32, AtomicWaker, Mutex, fence, fence_after_update, prefetch_bytes};
+use crate::sync::{AtomicPtr, AtomicU32, Mutex, Waiter, fence, fence_after_update, prefetch_bytes};
 use crate::tuning::TYPICAL_PACKED_BYTES;
 
 /// Set in every head that is not a state.
 const CLAIM_TAG: usize = 2;
 const DEAD: *mut () = ptr::without_provenance_mut(3);
 const FLUSHED: *mut () = ptr::without_provenance_mut(7);
-
-/// A task or thread that waits for a write. Its calls run user code, so make them unpinned.
-pub struct Waiter(AtomicWaker);
-
-impl Waiter {
-    pub fn new() -> Self {
-        Waiter(AtomicWaker::new())
-    }
-
-    pub fn register(&self, waker: &Waker) {
-        self.0.register(waker);
-    }
-
-    pub fn wake(&self) {
-        // One task's broken waker must not fail another's committed write.
-        let _reported_by_the_panic_hook = panic::catch_unwind(AssertUnwindSafe(|| self.0.wake()));
-    }
-
-    /// Drops the waker now, because garbage may keep the waiter, and is freed while pinned.
-    pub fn retire(&self) {
-        drop(self.0.take());
-    }
-}
 
 pub struct Cell {
     head: AtomicPtr<()>,
@@ -128,14 +104,23 @@ impl Cell {
     }
 
     #[inline]
-    pub fn head<'g>(&'g self, guard: &'g Guard) -> Head<'g> {
+    pub fn head<'g>(&'g self, pinned: &'g Pinned<'g>) -> Head<'g> {
         match self.head.load(SeqCst) {
             // SAFETY: a head has taken effect, and is retired only after it has been replaced.
-            state if state.addr() & CLAIM_TAG == 0 => Head::State(unsafe { State::load(state, guard) }),
+            state if state.addr() & CLAIM_TAG == 0 => Head::State(unsafe { State::load(state, pinned) }),
             DEAD => Head::Dead,
             FLUSHED => Head::Flushed,
             // SAFETY: likewise for a claim.
             claim => Head::Reserved(unsafe { &*claim.byte_sub(CLAIM_TAG).cast() }),
+        }
+    }
+
+    /// Whether `state` is the key's, or may be again once a transaction ends.
+    pub fn is_at(&self, state: State<'_>, pinned: &Pinned<'_>) -> bool {
+        match self.head(pinned) {
+            Head::State(now) => now.as_raw() == state.as_raw(),
+            Head::Reserved(claim) => claim.state(pinned).as_raw() == state.as_raw(),
+            Head::Dead | Head::Flushed => false,
         }
     }
 
@@ -146,7 +131,7 @@ impl Cell {
 
     /// The moment a direct write takes effect, if it wins. `new` was made from `old`.
     #[inline(always)]
-    pub fn replace<'g>(&self, old: State<'g>, new: NewState<'g>, guard: &'g Guard) -> Option<State<'g>> {
+    pub fn replace<'g>(&self, old: State<'g>, new: NewState<'g>, pinned: &'g Pinned<'g>) -> Option<State<'g>> {
         let continued = new.continued_set();
         assert!(continued.is_none() || continued == old.set(), "only a transaction moves a set");
         if !self.exchange(old, new.as_raw()) {
@@ -154,9 +139,9 @@ impl Cell {
         }
         // SAFETY: the exchange made the new state take effect, and made the old one ours.
         unsafe {
-            let new = new.into_published(guard);
+            let new = new.into_published(pinned);
             if continued.is_none() {
-                old.retire(guard);
+                old.retire(pinned);
             }
             Some(new)
         }
@@ -177,10 +162,10 @@ impl Cell {
     }
 
     /// Kills the cell if it is empty and unheld. The caller has just replaced its state, or released a hold.
-    pub(super) fn try_kill(&self, guard: &Guard) -> bool {
+    pub(super) fn try_kill(&self, pinned: &Pinned<'_>) -> bool {
         // Of a holder letting go and a writer emptying the cell, these fences make one see the other.
         fence_after_update();
-        let Head::State(state) = self.head(guard) else { return false };
+        let Head::State(state) = self.head(pinned) else { return false };
         if !state.is_empty() {
             return false;
         }
@@ -188,7 +173,7 @@ impl Cell {
         fence(SeqCst);
         let is_killed = self.references.load(Relaxed) == 1 && self.exchange(state, DEAD);
         // SAFETY: the exchange made the state ours.
-        is_killed.then(|| unsafe { state.retire(guard) }).is_some()
+        is_killed.then(|| unsafe { state.retire(pinned) }).is_some()
     }
 
     /// Keeps the cell allocated. It also stays alive, unless its head is found
@@ -202,12 +187,12 @@ impl Cell {
     }
 
     #[inline]
-    pub fn first_waiter<'g>(&'g self, guard: &'g Guard) -> Option<ArcBorrow<'g, Waiter>> {
-        self.first_waiter.load(guard)
+    pub fn first_waiter<'g>(&'g self, pinned: &'g Pinned<'g>) -> Option<ArcBorrow<'g, Waiter>> {
+        self.first_waiter.load(pinned)
     }
 
-    pub fn set_first_waiter(&self, waiter: Option<Arc<Waiter>>, guard: &Guard) {
-        self.first_waiter.replace(waiter, 2 * size_of::<Waiter>(), guard);
+    pub fn set_first_waiter(&self, waiter: Option<Arc<Waiter>>, pinned: &Pinned<'_>) {
+        self.first_waiter.replace(waiter, 2 * size_of::<Waiter>(), pinned);
         // Pairs with the fence of a write that fills the key: it sees the waiter, or we see its members.
         fence(SeqCst);
     }
@@ -248,7 +233,7 @@ impl Hold {
     /// # Safety
     /// The keyspace had the cell at some time during this pin, so its own reference outlasts the pin.
     #[inline]
-    pub(super) unsafe fn release(self, _: &Guard) -> &Cell {
+    pub(super) unsafe fn release<'g>(self, _: &'g Pinned<'g>) -> &'g Cell {
         // It pairs with `Cell::release`, and with `try_kill`.
         self.cell().references.fetch_sub(1, SeqCst);
         // SAFETY: the caller's promise.
@@ -256,9 +241,9 @@ impl Hold {
     }
 
     /// For a cell that has left the keyspace, and that any reference may be the last of.
-    pub(super) fn retire(self, guard: &Guard) {
-        let bytes = if let Head::State(state) = self.cell().head(guard) { state.size().bytes } else { 0 };
+    pub(super) fn retire(self, pinned: &Pinned<'_>) {
+        let bytes = if let Head::State(state) = self.cell().head(pinned) { state.size().bytes } else { 0 };
         // SAFETY: the reference is ours.
-        guard.retire(unsafe { Garbage::new(self.cell.cast(), Cell::release) }, size_of::<Cell>() + bytes);
+        pinned.retire(unsafe { Garbage::new(self.cell.cast(), Cell::release) }, size_of::<Cell>() + bytes);
     }
 }

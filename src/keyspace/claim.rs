@@ -10,7 +10,8 @@ use std::ptr::{self, NonNull};
 use smallvec::SmallVec;
 
 use crate::clock::{Clock, Millis};
-use crate::reclaim::{Block, Guard};
+use crate::log::Pinned;
+use crate::reclaim::Block;
 use crate::set::{NewState, State};
 use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::{AtomicBool, AtomicPtr, AtomicU64};
@@ -50,13 +51,13 @@ impl Claim {
     }
 
     /// The state that the key has now.
-    pub fn state<'g>(&'g self, guard: &'g Guard) -> State<'g> {
+    pub fn state<'g>(&'g self, pinned: &'g Pinned<'g>) -> State<'g> {
         // Acquire pairs with `Claims::commit`.
         let after = if self.status().committed.load(Acquire) { self.after.load(Relaxed) } else { ptr::null_mut() };
         let raw = if after.is_null() { self.before.load(Relaxed) } else { after };
         // SAFETY: `before` is retired only after the commit, which we did not see or which kept it;
         // `after` only after the reservation, which we saw under this pin.
-        unsafe { State::load(raw, guard) }
+        unsafe { State::load(raw, pinned) }
     }
 
     /// Whether a reader may report the key as expired.
@@ -117,9 +118,9 @@ impl Claims {
 
     /// # Safety
     /// No cell points to a claim any more, and `self` is not used again.
-    pub unsafe fn retire(&self, guard: &Guard) {
+    pub unsafe fn retire(&self, pinned: &Pinned<'_>) {
         let bytes = size_of::<Status>() + size_of_val(&self.status().claims[..]);
         // SAFETY: the caller's promise.
-        guard.retire(unsafe { Block::garbage(self.0.as_ptr()) }, bytes);
+        pinned.retire(unsafe { Block::garbage(self.0.as_ptr()) }, bytes);
     }
 }

@@ -7,8 +7,9 @@ use triomphe::{Arc, ArcBorrow};
 use super::cell::{Head, Hold};
 use super::key::Key;
 use super::shard::Shard;
+use crate::log::{Journal, Pinned, Stamp};
 use crate::position::{Position, Positions, Span};
-use crate::reclaim::{AtomicArc, Guard};
+use crate::reclaim::AtomicArc;
 use crate::set::Size;
 use crate::sync::Ordering::Relaxed;
 use crate::sync::statistic::AtomicIsize;
@@ -18,6 +19,8 @@ const TALLIES: usize = 8;
 
 pub struct Generation {
     pub number: u64,
+    /// Of the flush that made it.
+    pub stamp: Stamp,
     pub shards: [CachePadded<Shard>; 1 << SHARD_BITS],
     /// Members and bytes. Each thread counts in one of them, so that the writers of a key share no more cache lines.
     tallies: [CachePadded<[AtomicIsize; 2]>; TALLIES],
@@ -29,7 +32,7 @@ impl Generation {
             let first = Position::containing((index as u64) << (64 - SHARD_BITS));
             CachePadded::new(Shard::new(number, Span::around(first, SHARD_BITS), positions))
         };
-        Generation { number, shards: std::array::from_fn(shard), tallies: Default::default() }
+        Generation { number, stamp: Stamp::new(), shards: std::array::from_fn(shard), tallies: Default::default() }
     }
 
     #[inline]
@@ -43,9 +46,9 @@ impl Generation {
     }
 
     #[inline]
-    pub fn resize(&self, from: Size, to: Size, guard: &Guard) {
+    pub fn resize(&self, from: Size, to: Size, pinned: &Pinned<'_>) {
         if from != to {
-            let [members, bytes] = &*self.tallies[guard.seat_number() % TALLIES];
+            let [members, bytes] = &*self.tallies[pinned.seat_number() % TALLIES];
             members.fetch_add(to.members.wrapping_sub(from.members) as isize, Relaxed);
             bytes.fetch_add(to.bytes.wrapping_sub(from.bytes) as isize, Relaxed);
         }
@@ -65,49 +68,59 @@ impl Generation {
 pub struct Keyspace {
     current: AtomicArc<Generation>,
     pub positions: Positions,
+    pub journal: std::sync::Arc<Journal>,
 }
 
 impl Keyspace {
-    pub fn new() -> Self {
+    pub fn new(journal: std::sync::Arc<Journal>) -> Self {
         let positions = Positions::new();
-        Keyspace { current: AtomicArc::new(Some(Arc::new(Generation::new(0, &positions)))), positions }
+        Keyspace { current: AtomicArc::new(Some(Arc::new(Generation::new(0, &positions)))), positions, journal }
     }
 
     #[inline]
-    pub fn shared_generation<'g>(&'g self, guard: &'g Guard) -> ArcBorrow<'g, Generation> {
-        self.current.load(guard).expect("there always is a generation")
+    pub fn pin(&self) -> Pinned<'_> {
+        self.journal.pin()
+    }
+
+    #[inline]
+    pub fn shared_generation<'g>(&'g self, pinned: &'g Pinned<'g>) -> ArcBorrow<'g, Generation> {
+        let generation = self.current.load(pinned).expect("there always is a generation");
+        generation.stamp.commit(pinned);
+        generation
     }
 
     /// A call that goes on in a generation that is then flushed takes effect just before the flush.
     #[inline]
-    pub fn generation<'g>(&'g self, guard: &'g Guard) -> &'g Generation {
-        self.shared_generation(guard).get()
+    pub fn generation<'g>(&'g self, pinned: &'g Pinned<'g>) -> &'g Generation {
+        self.shared_generation(pinned).get()
     }
 
     #[inline]
-    pub fn key<'g>(&'g self, name: &'g [u8], guard: &'g Guard) -> Key<'g> {
-        self.generation(guard).key_at(self.positions.of(name), name)
+    pub fn key<'g>(&'g self, name: &'g [u8], pinned: &'g Pinned<'g>) -> Key<'g> {
+        self.generation(pinned).key_at(self.positions.of(name), name)
     }
 
     /// The moment a flush takes effect. Flushes take turns.
-    pub fn replace(&self, new: Arc<Generation>, guard: &Guard) {
-        self.current.replace(Some(new), self.generation(guard).garbage_bytes(), guard);
+    pub fn replace(&self, new: Arc<Generation>, pinned: &Pinned<'_>) {
+        self.current.replace(Some(new), self.generation(pinned).garbage_bytes(), pinned);
+        // Loading it commits its record.
+        self.generation(pinned);
     }
 
     /// Keeps the key's cell alive, making an empty one if need be.
-    pub fn hold(&self, name: &[u8], guard: &Guard) -> Hold {
-        std::iter::repeat_with(|| self.key(name, guard).hold(None, guard)).flatten().next().expect("it never ends")
+    pub fn hold(&self, name: &[u8], pinned: &Pinned<'_>) -> Hold {
+        std::iter::repeat_with(|| self.key(name, pinned).hold(None, pinned)).flatten().next().expect("it never ends")
     }
 
     #[inline]
-    pub fn let_go(&self, name: &[u8], hold: Hold, guard: &Guard) {
-        let generation = self.generation(guard);
-        if generation.number != hold.generation || matches!(hold.cell().head(guard), Head::Dead) {
+    pub fn let_go(&self, name: &[u8], hold: Hold, pinned: &Pinned<'_>) {
+        let generation = self.generation(pinned);
+        if generation.number != hold.generation || matches!(hold.cell().head(pinned), Head::Dead) {
             // The shard's reference may be going at this very moment, whatever our pin.
-            return hold.retire(guard);
+            return hold.retire(pinned);
         }
         let key = generation.key_at(hold.position, name);
         // SAFETY: we have just seen the cell alive in the current generation.
-        key.reap(unsafe { hold.release(guard) }, guard);
+        key.reap(unsafe { hold.release(pinned) }, pinned);
     }
 }

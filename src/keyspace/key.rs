@@ -4,9 +4,10 @@
 use std::ops::RangeInclusive;
 
 use super::cell::{Cell, Head, Hold};
-use super::shard::Shard;
+use super::shard::{Edit, Shard};
+use crate::log::Pinned;
 use crate::position::Position;
-use crate::reclaim::{Garbage, Guard};
+use crate::reclaim::Garbage;
 use crate::set::{NewState, State};
 use crate::table::Walked;
 
@@ -24,45 +25,39 @@ impl<'g> Key<'g> {
         shard: &'g Shard,
         range: RangeInclusive<Position>,
         count: usize,
-        guard: &'g Guard,
+        pinned: &'g Pinned<'g>,
         mut visit: impl FnMut(Key<'g>, &'g Cell),
     ) -> Walked {
-        shard.walk(range, count, guard, |name, position, cell| visit(Key { name, position, shard }, cell))
+        shard.walk(range, count, pinned, |name, position, cell| visit(Key { name, position, shard }, cell))
     }
 
     #[inline(always)]
-    pub fn find(self, guard: &'g Guard) -> Option<&'g Cell> {
-        self.shard.find(self.position, self.name, guard)
+    pub fn find(self, pinned: &'g Pinned<'g>) -> Option<&'g Cell> {
+        self.shard.find(self.position, self.name, pinned)
     }
 
-    /// Gives the key a cell with `state`, unless it has one by now.
-    pub fn create(self, state: NewState<'_>, guard: &'g Guard) -> Option<(&'g Cell, State<'g>)> {
-        let cell = Cell::new(&state);
-        // SAFETY: the edit publishes the cell and its state, or else nobody has seen either.
-        unsafe {
-            if !self.shard.edit(self.position, self.name, None, Some(cell), guard) {
-                Cell::discard(cell);
-                return None;
-            }
-            Some((cell.as_ref(), state.into_published(guard)))
-        }
+    /// `None` if the key has a cell.
+    pub fn vacancy(self, pinned: &'g Pinned<'g>) -> Option<Vacancy<'g>> {
+        self.shard.find_edit(self.position, self.name, None, pinned).map(Vacancy)
     }
 
     /// Removes the cell if it is empty and nobody holds it.
     #[inline]
-    pub fn reap(self, cell: &Cell, guard: &Guard) {
-        if cell.try_kill(guard) {
-            self.unlink(cell, guard);
+    pub fn reap(self, cell: &Cell, pinned: &Pinned<'_>) {
+        if cell.try_kill(pinned) {
+            self.unlink(cell, pinned);
         }
     }
 
     /// Takes a dead cell out of the table, unless somebody else has.
-    pub fn unlink(self, dead: &Cell, guard: &Guard) {
+    pub fn unlink(self, dead: &Cell, pinned: &Pinned<'_>) {
         let cell = dead.as_raw();
-        // SAFETY: only one thread takes the cell out, and with it the shard's reference.
-        unsafe {
-            if self.shard.edit(self.position, self.name, Some(cell), None, guard) {
-                guard.retire(Garbage::new(cell.cast(), Cell::release), size_of::<Cell>());
+        while let Some(edit) = self.shard.find_edit(self.position, self.name, Some(cell), pinned) {
+            // SAFETY: only one thread takes the cell out, and with it the shard's reference.
+            unsafe {
+                if edit.commit(None, pinned) {
+                    return pinned.retire(Garbage::new(cell.cast(), Cell::release), size_of::<Cell>());
+                }
             }
         }
     }
@@ -77,16 +72,16 @@ impl<'g> Key<'g> {
     ///
     /// `found` is the key's cell, if it was looked up under this pin.
     #[inline]
-    pub(super) fn hold(self, mut found: Option<&'g Cell>, guard: &'g Guard) -> Option<Hold> {
+    pub(super) fn hold(self, mut found: Option<&'g Cell>, pinned: &'g Pinned<'g>) -> Option<Hold> {
         loop {
-            let created = || self.create(NewState::empty(0), guard).map(|(cell, _)| cell);
-            let Some(cell) = found.take().or_else(|| self.find(guard)).or_else(created) else { continue };
+            let created = || self.vacancy(pinned)?.fill(NewState::empty(0), pinned).map(|(cell, _)| cell);
+            let Some(cell) = found.take().or_else(|| self.find(pinned)).or_else(created) else { continue };
             let hold = self.hold_as_it_is(cell);
             let gone = loop {
-                match cell.head(guard) {
+                match cell.head(pinned) {
                     Head::State(state) if state.is_empty() => {
                         // Somebody who has not seen the hold may be about to kill this very state.
-                        if cell.replace(state, NewState::empty(state.meta().version), guard).is_some() {
+                        if cell.replace(state, NewState::empty(state.meta().version), pinned).is_some() {
                             return Some(hold);
                         }
                     }
@@ -94,11 +89,29 @@ impl<'g> Key<'g> {
                     gone => break gone,
                 }
             };
-            hold.retire(guard);
+            hold.retire(pinned);
             match gone {
-                Head::Dead => self.unlink(cell, guard),
+                Head::Dead => self.unlink(cell, pinned),
                 _ => return None,
             }
+        }
+    }
+}
+
+/// A key's place in a shard that did not have it.
+pub struct Vacancy<'g>(Edit<'g>);
+
+impl<'g> Vacancy<'g> {
+    /// Gives the key a cell with `state`, unless any key of the shard has come or gone meanwhile.
+    pub fn fill(self, state: NewState<'_>, pinned: &'g Pinned<'g>) -> Option<(&'g Cell, State<'g>)> {
+        let cell = Cell::new(&state);
+        // SAFETY: the edit publishes the cell and its state, or else nobody has seen either.
+        unsafe {
+            if !self.0.commit(Some(cell), pinned) {
+                Cell::discard(cell);
+                return None;
+            }
+            Some((cell.as_ref(), state.into_published(pinned)))
         }
     }
 }

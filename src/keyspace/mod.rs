@@ -8,9 +8,9 @@ mod key;
 mod reservation;
 mod shard;
 
-pub use cell::{Cell, Head, Hold, Waiter};
+pub use cell::{Cell, Head, Hold};
 pub use deadlines::DeadlineIndex;
 pub use generation::{Generation, Keyspace};
-pub use key::Key;
+pub use key::{Key, Vacancy};
 pub use reservation::{PerKey, Reservation};
 pub use shard::Shard;

@@ -16,6 +16,7 @@ use super::claim::Claims;
 use super::generation::{Generation, Keyspace};
 use crate::Member;
 use crate::clock::{Clock, Millis};
+use crate::log::Pinned;
 use crate::member::same_bytes;
 use crate::reclaim::{self, Guard};
 use crate::set::{NewState, State};
@@ -63,7 +64,7 @@ impl<'k> Reservation<'k> {
     #[inline]
     pub fn take(&mut self, names: &[&[u8]], wait: impl Fn(&Mutex<()>) -> MutexGuard<'_, ()>) -> bool {
         assert!(self.keys.is_empty());
-        let guard = reclaim::pin();
+        let guard = self.keyspace.pin();
         let generation = self.keyspace.generation(&guard);
         self.generation = generation.number;
         // Holding and reserving are barriers, between which cache misses would not overlap.
@@ -87,7 +88,7 @@ impl<'k> Reservation<'k> {
             }));
             self.locked += 1;
         }
-        let guard = guard.unwrap_or_else(reclaim::pin);
+        let guard = guard.unwrap_or_else(|| self.keyspace.pin());
         self.keys.iter_mut().enumerate().all(|(index, key)| {
             // With the turnstile and a hold, the only other possibility is a flush.
             while let Head::State(state) = key.hold.cell().head(&guard) {
@@ -134,10 +135,11 @@ impl<'k> Reservation<'k> {
         self.claims.now(clock)
     }
 
-    /// Pins the thread until the reservation is dropped.
+    /// Pins the thread, which then stays so until the reservation is dropped.
     #[inline]
-    pub fn pin(&self) -> &Guard {
-        self.guard.get_or_init(reclaim::pin)
+    pub fn pin(&self) -> Pinned<'k> {
+        self.guard.get_or_init(reclaim::pin);
+        self.keyspace.pin()
     }
 
     fn reserved(&self) -> impl Iterator<Item = (&Cell, State<'_>)> {
@@ -147,9 +149,14 @@ impl<'k> Reservation<'k> {
 
     /// Gives the keys their `states` at one instant, and returns them. A key without one stays as it is.
     /// Each is made from a state of this reservation, and no two from the same.
-    pub fn commit<'r>(&'r self, states: &mut [Option<NewState<'r>>]) -> PerKey<Option<State<'r>>> {
+    pub fn commit<'r>(
+        &'r self,
+        states: &mut [Option<NewState<'_>>],
+        guard: &'r Pinned<'r>,
+    ) -> PerKey<Option<State<'r>>> {
         assert!(!self.has_ended.replace(true) && states.len() == self.keys.len());
-        let (guard, mut kept_sets) = (self.pin(), PerKey::new());
+        self.guard.get_or_init(reclaim::pin);
+        let mut kept_sets = PerKey::new();
         for (index, (_, before)) in self.reserved().enumerate() {
             if states[index].is_none() && before.is_empty() {
                 // Somebody who read this empty state before we held the cell may still try to kill it.
@@ -180,14 +187,15 @@ impl<'k> Reservation<'k> {
     }
 
     /// Ends the reservation by putting `generation`, which has no set of the old one, in place.
-    pub fn flush(&self, generation: Arc<Generation>) {
+    pub fn flush(&self, generation: Arc<Generation>, guard: &Pinned<'_>) {
         assert!(!self.has_ended.replace(true));
-        self.keyspace.replace(generation, self.pin());
+        self.guard.get_or_init(reclaim::pin);
+        self.keyspace.replace(generation, guard);
         for (cell, before) in self.reserved() {
             // SAFETY: we reserved the cell, which no longer has the state.
             unsafe {
                 cell.unreserve(None);
-                before.retire(self.pin());
+                before.retire(guard);
             }
         }
     }
@@ -196,10 +204,10 @@ impl<'k> Reservation<'k> {
 impl Drop for Reservation<'_> {
     #[inline]
     fn drop(&mut self) {
+        let guard = &self.pin();
         if !self.has_ended.get() {
-            self.commit(&mut self.keys.iter().map(|_| None).collect::<PerKey<_>>());
+            self.commit(&mut self.keys.iter().map(|_| None).collect::<PerKey<_>>(), guard);
         }
-        let guard = self.guard.get_or_init(reclaim::pin);
         while let Some(key) = self.keys.pop() {
             if self.keys.len() < self.locked {
                 // SAFETY: `take` locked it, and forgot the guard.

@@ -17,7 +17,7 @@ use crate::reclaim::{Block, Guard};
 use crate::sync::AtomicPtr;
 use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::statistic::AtomicIsize;
-use crate::table::{Installation, KnownEdit, Patch, Table, Walked};
+use crate::table::{Installation, KnownEdit, Lookup, Patch, Table, Walked};
 
 pub struct Shard {
     head: AtomicPtr<LatestWrite>,
@@ -72,13 +72,13 @@ impl Shard {
     }
 
     /// Gives an empty shard its keys, which are sorted by position, and tells `count` the size of each.
-    #[cfg(feature = "rdb")]
     pub fn fill(
         &mut self,
         keys: impl Iterator<Item = (Position, Member, crate::set::Content)>,
+        journal: &crate::log::Journal,
         mut count: impl FnMut(&[u8], crate::set::Size),
     ) {
-        let (guard, mut deadlines) = (crate::reclaim::pin(), Vec::new());
+        let (guard, mut deadlines) = (journal.pin(), Vec::new());
         let with_cell = |(position, name, content): (_, Member, crate::set::Content)| {
             let state = content.into();
             let cell = Cell::new(&state);
@@ -99,7 +99,7 @@ impl Shard {
     /// The head, installed.
     #[inline]
     fn settle(&self, guard: &Guard) -> *mut LatestWrite {
-        // Acquire pairs with the exchange in `edit`.
+        // Acquire pairs with the exchange in `Edit::commit`.
         let head = self.head.load(Acquire);
         // SAFETY: a head is committed, and is retired only after it has been replaced.
         unsafe {
@@ -138,37 +138,16 @@ impl Shard {
         self.table.find(position, name).value().map(|cell| unsafe { &*Cell::at(cell) })
     }
 
-    /// Maps a name to `new` instead of `expected`, unless it no longer maps to that.
-    ///
-    /// # Safety
-    /// On success the shard takes over a reference to `new`, and the caller the shard's reference to `expected`.
-    pub(super) unsafe fn edit(
-        &self,
+    /// The shard as it is now, if `name` maps to `expected` in it.
+    pub(super) fn find_edit<'g>(
+        &'g self,
         position: Position,
-        name: &[u8],
+        name: &'g [u8],
         expected: Option<*mut Cell>,
-        new: Option<NonNull<Cell>>,
-        guard: &Guard,
-    ) -> bool {
-        loop {
-            let head = self.settle(guard);
-            let lookup = self.table.find(position, name);
-            if lookup.value().map(Cell::at) != expected {
-                return false;
-            }
-            let edit = [KeyEdit { key: name.into(), cell: new }];
-            let (installation, patch) = Installation::prepare(Patch::one(lookup, &edit[0]), || self.table.plan(&edit));
-            let next = Block::new(LatestWrite { installation, edit }).into_raw();
-            // SAFETY: on success the old head is unreachable and ours is committed; otherwise ours was never seen.
-            unsafe {
-                if self.head.compare_exchange(head, next, SeqCst, Relaxed).is_ok() {
-                    (*next).installation.complete(&patch, &self.table, &(*next).edit, guard);
-                    guard.retire(Block::garbage(head), size_of::<LatestWrite>() + (&(*head).edit)[0].key.len());
-                    return true;
-                }
-                drop(Block::from_raw(next));
-            }
-        }
+        guard: &'g Guard,
+    ) -> Option<Edit<'g>> {
+        let (head, lookup) = (self.settle(guard), self.table.find(position, name));
+        (lookup.value().map(Cell::at) == expected).then_some(Edit { shard: self, head, name, lookup })
     }
 
     /// Counts a key that has come or gone, or whose deadline has changed.
@@ -180,6 +159,37 @@ impl Shard {
         if (was == Millis::NEVER) != (is == Millis::NEVER) {
             self.expiring.fetch_add(if is == Millis::NEVER { -1 } else { 1 }, Relaxed);
         }
+    }
+}
+
+/// A name, and the head of its shard under which it was looked up.
+pub(super) struct Edit<'g> {
+    shard: &'g Shard,
+    head: *mut LatestWrite,
+    name: &'g [u8],
+    lookup: Lookup<'g>,
+}
+
+impl Edit<'_> {
+    /// Maps the name to `new`, unless the shard has changed.
+    ///
+    /// # Safety
+    /// On success the shard takes over a reference to `new`, and the caller the shard's reference to the old cell.
+    pub(super) unsafe fn commit(self, new: Option<NonNull<Cell>>, guard: &Guard) -> bool {
+        let Edit { shard, head, name, lookup } = self;
+        let edit = [KeyEdit { key: name.into(), cell: new }];
+        let (installation, patch) = Installation::prepare(Patch::one(lookup, &edit[0]), || shard.table.plan(&edit));
+        let next = Block::new(LatestWrite { installation, edit }).into_raw();
+        // SAFETY: on success the old head is unreachable and ours is committed; otherwise ours was never seen.
+        unsafe {
+            if shard.head.compare_exchange(head, next, SeqCst, Relaxed).is_err() {
+                drop(Block::from_raw(next));
+                return false;
+            }
+            (*next).installation.complete(&patch, &shard.table, &(*next).edit, guard);
+            guard.retire(Block::garbage(head), size_of::<LatestWrite>() + (&(*head).edit)[0].key.len());
+        }
+        true
     }
 }
 

@@ -2,19 +2,22 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, SyncSender};
 use std::thread;
+
+use tempfile::NamedTempFile;
 
 use super::{Progress, Result, Totals, join_all, save_to};
 use crate::Store;
+use crate::log::files::sync_folder;
 
 const UNFINISHED_SUFFIX: &str = ".unfinished";
 const RANDOM_CHARACTERS: usize = 8;
 /// The disk is set to work after this many bytes, so that it runs beside the
 /// encoding and not after it.
-const SYNC_STEP: u64 = 8 << 20;
+const SYNC_STEP: usize = 8 << 20;
 
 /// Saves the store as it was at one point in time during the call, while other
 /// threads go on reading and writing.
@@ -33,34 +36,70 @@ const SYNC_STEP: u64 = 8 << 20;
 /// [`Error::Io`](super::Error::Io), for a full disk for example. The previous file
 /// is still in place, unless only the last step, the folder's sync, failed.
 pub fn save(store: &Store, path: impl AsRef<Path>, progress: impl FnMut(Progress)) -> Result<Totals> {
-    let path = path.as_ref();
-    let (folder, prefix) = folder_and_prefix(path)?;
-    let unfinished = tempfile::Builder::new()
-        .prefix(&prefix)
-        .rand_bytes(RANDOM_CHARACTERS)
-        .suffix(UNFINISHED_SUFFIX)
-        .tempfile_in(folder)?;
-    let file = unfinished.as_file();
-    if let Ok(previous) = fs::metadata(path) {
-        file.set_permissions(previous.permissions())?;
-    }
-    let totals = write_while_syncing(store, file, progress)?;
-    file.sync_all()?;
-    unfinished.persist(path).map_err(io::Error::from)?;
-    sync_folder(folder)?;
+    let mut file = Unfinished::create(path.as_ref())?;
+    let totals = file.write(|writer| Ok(save_to(store, writer, progress)))??;
+    file.install()?;
     Ok(totals)
 }
 
-/// Makes the names in `folder` survive a power cut, where the system has a way to ask for that.
-pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
-    // Windows can neither open a folder as a file nor sync one.
-    if !cfg!(unix) {
-        return Ok(());
+/// A temporary file beside the one that it is to replace. Dropping it deletes it.
+pub(crate) struct Unfinished<'p> {
+    file: NamedTempFile,
+    path: &'p Path,
+}
+
+impl<'p> Unfinished<'p> {
+    pub fn create(path: &'p Path) -> io::Result<Self> {
+        let (folder, prefix) = folder_and_prefix(path)?;
+        let mut builder = tempfile::Builder::new();
+        let file =
+            builder.prefix(&prefix).rand_bytes(RANDOM_CHARACTERS).suffix(UNFINISHED_SUFFIX).tempfile_in(folder)?;
+        if let Ok(previous) = fs::metadata(path) {
+            file.as_file().set_permissions(previous.permissions())?;
+        }
+        Ok(Unfinished { file, path })
     }
-    match File::open(folder)?.sync_all() {
-        // EINVAL says that the filesystem does not sync folders, as is usual for those shared with a virtual machine.
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
-        synced => synced,
+
+    /// Lets `fill` write the file, and syncs it.
+    pub fn write<R>(&mut self, fill: impl FnOnce(&mut dyn Write) -> io::Result<R>) -> io::Result<R> {
+        let file = self.file.as_file();
+        let filled = thread::scope(|scope| {
+            let (request_sync, requests) = mpsc::sync_channel(1);
+            // Without this thread no request is taken, and the last sync does all the work.
+            let syncer = thread::Builder::new()
+                .name("zstore-sync".into())
+                .spawn_scoped(scope, move || requests.iter().try_for_each(|()| file.sync_data()));
+            let filled = fill(&mut Syncing { file, unsynced: 0, request_sync });
+            // The system reports a failed write-back only once, so a later sync could hide it.
+            join_all(syncer.into_iter().collect()).into_iter().collect::<io::Result<()>>()?;
+            filled
+        })?;
+        file.sync_all()?;
+        Ok(filled)
+    }
+
+    pub fn install(self) -> io::Result<()> {
+        self.file.persist(self.path)?;
+        sync_folder(folder_and_prefix(self.path)?.0)
+    }
+}
+
+struct Syncing<'f> {
+    file: &'f File,
+    unsynced: usize,
+    request_sync: SyncSender<()>,
+}
+
+impl Write for Syncing<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unsynced >= SYNC_STEP && self.request_sync.try_send(()).is_ok() {
+            self.unsynced = 0;
+        }
+        self.file.write(bytes).inspect(|len| self.unsynced += len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -94,37 +133,4 @@ fn folder_and_prefix(path: &Path) -> io::Result<(&Path, OsString)> {
     prefix.push(".");
     let folder = path.parent().filter(|folder| *folder != Path::new(""));
     Ok((folder.unwrap_or(Path::new(".")), prefix))
-}
-
-fn write_while_syncing(store: &Store, file: &File, mut progress: impl FnMut(Progress)) -> Result<Totals> {
-    thread::scope(|scope| {
-        let (request_sync, requests) = mpsc::sync_channel(1);
-        // Without this thread no request is taken, and the caller's last sync does all the work.
-        let syncer = thread::Builder::new()
-            .name("zstore-sync".into())
-            .spawn_scoped(scope, move || requests.iter().try_for_each(|()| file.sync_data()));
-        let mut requested_at = 0;
-        let totals = save_to(store, file, move |report| {
-            if report.done.bytes - requested_at >= SYNC_STEP && request_sync.try_send(()).is_ok() {
-                requested_at = report.done.bytes;
-            }
-            progress(report);
-        });
-        // The system reports a failed write-back only once, so a later sync could hide it.
-        join_all(syncer.into_iter().collect()).into_iter().collect::<io::Result<()>>()?;
-        totals
-    })
-}
-
-#[cfg(all(test, target_os = "linux"))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_folder_that_cannot_be_synced_is_no_error_but_a_missing_one_is() {
-        let refusal = File::open("/proc").unwrap().sync_all().unwrap_err();
-        assert_eq!(refusal.kind(), io::ErrorKind::InvalidInput);
-        sync_folder(Path::new("/proc")).unwrap();
-        assert_eq!(sync_folder(Path::new("/proc/missing")).unwrap_err().kind(), io::ErrorKind::NotFound);
-    }
 }

@@ -10,7 +10,7 @@ use std::thread;
 use super::build::Builders;
 use super::records::{ForeignRecord, Records};
 use super::{Error, Progress, Result, Skipped, Totals};
-use crate::{ManualClock, PackedLimits, Store};
+use crate::{Builder, ManualClock, PackedLimits, Store};
 
 /// Settings of the store that a load creates.
 #[derive(Clone, Debug, Default)]
@@ -40,11 +40,9 @@ impl LoadOptions {
     }
 
     fn new_store(&self) -> Result<Store> {
-        let store = self.clock.clone().map_or_else(Store::new, Store::with_clock);
-        if let Some(limits) = self.packed_limits {
-            store.set_packed_limits(limits).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
-        }
-        Ok(store)
+        let builder = self.clock.iter().cloned().fold(Store::builder(), Builder::clock);
+        let builder = builder.packed_limits(self.packed_limits.unwrap_or_default());
+        Ok(builder.map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?.build())
     }
 }
 
@@ -70,7 +68,7 @@ pub struct Loaded {
 /// takes such a file.
 pub fn load(path: impl AsRef<Path>, options: &LoadOptions, progress: impl FnMut(Progress)) -> Result<Loaded> {
     let (file, len) = open(path.as_ref())?;
-    read(file, len, options, progress, refuse)
+    read(file, len, options.new_store()?, progress, refuse)
 }
 
 /// As [`load`], from a reader, which is read to its end and need not be buffered.
@@ -88,7 +86,7 @@ pub fn load(path: impl AsRef<Path>, options: &LoadOptions, progress: impl FnMut(
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn load_from(reader: impl Read, options: &LoadOptions, progress: impl FnMut(Progress)) -> Result<Loaded> {
-    read(reader, None, options, progress, refuse)
+    read(reader, None, options.new_store()?, progress, refuse)
 }
 
 /// Loads the sorted sets of database 0 into a new store, and reports all else
@@ -123,6 +121,16 @@ pub fn import_from(
     read_skipping(reader, None, options, progress)
 }
 
+/// Loads into `store`, which has not been used yet.
+pub(crate) fn load_into(
+    store: &Store,
+    reader: impl Read,
+    len: Option<u64>,
+    progress: impl FnMut(Progress),
+) -> Result<Totals> {
+    read(reader, len, store.clone(), progress, refuse).map(|loaded| loaded.totals)
+}
+
 /// Also returns the length, unless the path names something like a pipe.
 fn open(path: &Path) -> io::Result<(File, Option<u64>)> {
     let file = File::open(path)?;
@@ -146,7 +154,7 @@ fn read_skipping(
     progress: impl FnMut(Progress),
 ) -> Result<(Loaded, Skipped)> {
     let mut skipped = Skipped::default();
-    let loaded = read(reader, len, options, progress, |record| {
+    let loaded = read(reader, len, options.new_store()?, progress, |record| {
         skipped.add(record.kind, record.database, &record.key);
         Ok(())
     })?;
@@ -156,11 +164,10 @@ fn read_skipping(
 fn read(
     reader: impl Read,
     len: Option<u64>,
-    options: &LoadOptions,
+    store: Store,
     mut progress: impl FnMut(Progress),
     mut on_foreign: impl FnMut(ForeignRecord) -> Result<()>,
 ) -> Result<Loaded> {
-    let store = options.new_store()?;
     let now = store.now();
     let (keys, members) = (Cell::new(0), Cell::new(0));
     let mut expired = 0;

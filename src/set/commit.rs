@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::meta::{Meta, Size, footprint};
 use crate::Member;
+use crate::log::Stamp;
 use crate::order::{Change, Tree};
 use crate::reclaim::{Block, Garbage, Guard};
 use crate::sync::Ordering::{Acquire, Release};
@@ -35,8 +36,9 @@ pub trait Owner {
 
 #[repr(C)]
 pub struct Commit<S> {
-    /// First, as in a packed set.
+    /// These two come first, as in a packed set.
     pub meta: Meta,
+    stamp: Stamp,
     installation: Installation,
     next: AtomicPtr<Commit<S>>,
     set: *const S,
@@ -78,6 +80,7 @@ impl<S: Owner> Commit<S> {
     pub(super) fn first(set: *const S, meta: Meta, size: Size) -> Self {
         Commit {
             meta,
+            stamp: Stamp::new(),
             installation: Installation::done(),
             next: AtomicPtr::new(ptr::null_mut()),
             set,
@@ -155,6 +158,12 @@ impl<S: Owner> Commit<S> {
     #[inline]
     pub fn size(&self) -> Size {
         Size { members: self.len(), bytes: self.bytes }
+    }
+
+    /// For its writer, before it takes effect.
+    #[inline]
+    pub(super) fn changes(&self) -> &[Change] {
+        &self.changes
     }
 
     #[inline]

@@ -32,7 +32,19 @@ impl Base<'_> {
     }
 }
 
+/// What has become of the set that a key had, as the log tells it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Kept,
+    Deleted,
+    Expired,
+    Replaced,
+}
+
 pub struct Delta<'a> {
+    pub(super) origin: Origin,
+    /// Whether some changes have been made to the base already, so that they have to be worked out again.
+    pub(super) is_folded: bool,
     pub(super) base: Base<'a>,
     pub(super) changes: Changes,
     pub(super) deadline: Millis,
@@ -51,7 +63,17 @@ impl<'a> Delta<'a> {
     #[inline(always)]
     pub fn on(view: &View<'_>) -> Self {
         let (deadline, len) = (view.deadline, view.len());
-        Delta { base: Base::Current, changes: Changes::new(), deadline, len, is_write: false, lookup: None, tree: None }
+        Delta {
+            origin: Origin::Kept,
+            is_folded: false,
+            base: Base::Current,
+            changes: Changes::new(),
+            deadline,
+            len,
+            is_write: false,
+            lookup: None,
+            tree: None,
+        }
     }
 
     /// Gives `member` a new score, or removes it. A delta names each member once at most.
@@ -66,7 +88,16 @@ impl<'a> Delta<'a> {
     }
 
     pub fn delete(&mut self) {
-        *self = Delta { base: Base::Nothing, is_write: true, ..Delta::on(&View::missing()) };
+        *self = Delta { origin: Origin::Deleted, base: Base::Nothing, is_write: true, ..Delta::on(&View::missing()) };
+    }
+
+    pub fn expire(&mut self) {
+        self.delete();
+        self.origin = Origin::Expired;
+    }
+
+    pub fn keeps_set(&self) -> bool {
+        self.origin == Origin::Kept
     }
 
     pub fn set_deadline(&mut self, deadline: Millis) {
@@ -83,11 +114,10 @@ impl<'a> Delta<'a> {
         self.len
     }
 
-    /// The state that follows `current`, which uses the delta up. A delta that is no write gives
-    /// an equal state at another address, which a watch does not notice.
+    /// The state that follows `current`, which uses up the base and may take the changes.
     #[inline(always)]
     pub fn next_state(&mut self, current: Option<State<'a>>, builder: SetBuilder<'_>) -> NewState<'a> {
-        let version = current.map_or(0, |state| state.meta().version) + u64::from(self.is_write());
+        let version = current.map_or(0, |state| state.meta().version) + 1;
         let meta = Meta { version, deadline: self.deadline };
         if self.len == 0 {
             return NewState::empty(version);

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::build::{Content, SetBuilder};
 use super::commit::Changes;
-use super::delta::{Base, Delta};
+use super::delta::{Base, Delta, Origin};
 use super::meta::Meta;
 use super::snapshot::SetSnapshot;
 use super::staged::Staged;
@@ -15,6 +15,7 @@ use crate::clock::Millis;
 /// Each `source` is the reserved state that [`Draft::source`] names.
 pub struct Draft {
     source: usize,
+    origin: Origin,
     /// Changes to a packed set are made at once, so it becomes a built one.
     base: Base<'static>,
     staged: Option<Box<Staged>>,
@@ -26,11 +27,11 @@ pub struct Draft {
 impl Draft {
     #[inline]
     pub fn of(key: usize, deadline: Millis) -> Self {
-        Draft { source: key, base: Base::Current, staged: None, deadline, is_written: false }
+        Draft { source: key, origin: Origin::Kept, base: Base::Current, staged: None, deadline, is_written: false }
     }
 
     pub fn empty(key: usize) -> Self {
-        Draft { base: Base::Nothing, ..Draft::of(key, Millis::NEVER) }
+        Draft { origin: Origin::Deleted, base: Base::Nothing, ..Draft::of(key, Millis::NEVER) }
     }
 
     pub fn expired(key: usize) -> Self {
@@ -38,7 +39,7 @@ impl Draft {
     }
 
     pub fn built(key: usize, content: Content, deadline: Millis) -> Self {
-        Draft { base: Base::Built(content), ..Draft::of(key, deadline) }
+        Draft { origin: Origin::Replaced, base: Base::Built(content), ..Draft::of(key, deadline) }
     }
 
     /// The key that the draft started out at, and which a rename may have taken it from.
@@ -86,6 +87,10 @@ impl Draft {
 
     fn absorb(&mut self, source: State<'_>, changes: Changes, len: usize, builder: SetBuilder<'_>) {
         match (self.base.view(source).form, &mut self.staged) {
+            // The log can still tell which members a small set lost.
+            (Form::Packed(_), _) if len == 0 && !changes.is_empty() && self.origin == Origin::Kept => {
+                (self.base, self.deadline) = (Base::Nothing, Millis::NEVER);
+            }
             _ if len == 0 => *self = Draft { is_written: true, ..Draft::empty(self.source) },
             _ if changes.is_empty() => {}
             (Form::Packed(packed), _) => {
@@ -99,7 +104,8 @@ impl Draft {
     /// The one delta that takes the reserved state of `key` to the draft's, which it uses up.
     #[inline]
     pub fn take_delta<'r>(&mut self, source: State<'r>, key: usize) -> Delta<'r> {
-        let mut delta = Delta { is_write: self.is_written, ..Delta::on(&self.view(source)) };
+        let is_folded = !matches!(self.base, Base::Current);
+        let mut delta = Delta { origin: self.origin, is_folded, is_write: true, ..Delta::on(&self.view(source)) };
         if let Some(staged) = self.staged.take()
             && let Form::Indexed(commit, _) = self.base.view(source).form
         {

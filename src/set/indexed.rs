@@ -11,12 +11,15 @@ use triomphe::{Arc, ArcBorrow};
 
 use super::commit::{Changes, Owner};
 use super::meta::{Meta, Size, footprint};
+use crate::clock::Millis;
 use crate::order::Tree;
 use crate::reclaim::{self, Block, Garbage, Guard};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{self, AtomicU64, Mutex, ReadMostlyLock, ReadMostlyReadGuard, ReadMostlyWriteGuard, statistic};
 use crate::table::{Patch, Table};
 use crate::tuning::{BACKLOG_LIMIT, CATCH_UP_STEP, ORDER_BATCH, ORDER_PATIENCE, READ_BACKLOG, WEIGHT_BYTES};
+
+const KEEP_NONE: u64 = u64::MAX;
 
 pub type Commit = super::commit::Commit<Indexed>;
 
@@ -45,6 +48,8 @@ pub trait Observer: std::any::Any + Send + Sync {
 pub struct Indexed {
     table: Table,
     moved_at: AtomicU64,
+    /// The number of a commit whose order is to be kept. Relaxed: the commit that follows it publishes this.
+    keep: AtomicU64,
     /// Unique within the process.
     pub id: usize,
     pub observer: std::sync::OnceLock<Box<dyn Observer>>,
@@ -81,6 +86,8 @@ pub(super) struct Order {
     pub tree: Tree,
     /// The commit that the tree reflects, and the oldest one not yet retired.
     applied: *mut Commit,
+    /// The tree as of an earlier commit, and that commit's number.
+    kept: Option<(u64, Tree)>,
 }
 
 impl Order {
@@ -115,13 +122,14 @@ impl OwnedSet {
         let set = Arc::new(Indexed {
             table,
             moved_at: AtomicU64::new(0),
+            keep: AtomicU64::new(KEEP_NONE),
             id: NEXT_ID.fetch_add(1, Relaxed),
             observer: Default::default(),
             is_reported: false.into(),
             gauge: gauge.clone(),
             applied: CachePadded::new(AtomicU64::new(0)),
             stuck_at: u64::MAX.into(),
-            order: ReadMostlyLock::new(Order { tree, applied: ptr::null_mut() }),
+            order: ReadMostlyLock::new(Order { tree, applied: ptr::null_mut(), kept: None }),
             catching_up: Mutex::new(()),
         });
         let head = Block::new(Commit::first(Arc::as_ptr(&set), meta, size)).into_raw();
@@ -170,6 +178,11 @@ impl Drop for Indexed {
 }
 
 impl Commit {
+    fn share_set(&self) -> Arc<Indexed> {
+        // SAFETY: the pointer came from an `Arc`, and the key's reference lasts while the commit can be read.
+        unsafe { ArcBorrow::from_ptr(self.set_ptr()) }.clone_arc()
+    }
+
     /// Whether its writer must tell the janitor of the set's backlog. One does after each [`Indexed::forget_report`].
     #[inline]
     pub fn must_report(&self) -> bool {
@@ -190,8 +203,7 @@ pub struct Turn {
 
 impl Turn {
     fn new(commit: &Commit, share: usize) -> Self {
-        // SAFETY: the pointer came from an `Arc`, and the key's reference lasts while the commit can be read.
-        let set = unsafe { ArcBorrow::from_ptr(commit.set_ptr()) }.clone_arc();
+        let set = commit.share_set();
         let leave = set.backlog(commit.number).saturating_sub(share).min(BACKLOG_LIMIT);
         Turn { set, bytes: commit.size().bytes, target: commit.number, leave }
     }
@@ -220,6 +232,36 @@ impl Turn {
         let is_reached = set.backlog(target) == 0;
         reclaim::release(set, bytes);
         is_reached
+    }
+}
+
+/// A claim to a set's order as of one commit. A set keeps the order of only one commit at a time.
+pub struct KeptOrder {
+    set: Arc<Indexed>,
+    number: u64,
+    pub deadline: Millis,
+}
+
+impl KeptOrder {
+    pub fn of(commit: &Commit) -> Self {
+        KeptOrder { set: commit.share_set(), number: commit.number, deadline: commit.meta.deadline }
+    }
+
+    /// Makes whoever takes the tree past the commit keep a clone of it. The commit has no successor yet.
+    pub fn ask_to_keep(&self) {
+        self.set.keep.store(self.number, Relaxed);
+    }
+
+    pub fn source(&self) -> (usize, u64) {
+        (self.set.id, self.number)
+    }
+
+    pub fn take(self) -> Option<Tree> {
+        drop(self.set.catch_up(self.number, Backlog::None));
+        let mut order = self.set.order.write();
+        let _ = self.set.keep.compare_exchange(self.number, KEEP_NONE, Relaxed, Relaxed);
+        let kept = order.kept.take_if(|(number, _)| *number == self.number).map(|(_, tree)| tree);
+        kept.or_else(|| (order.applied().number == self.number).then(|| order.tree.clone()))
     }
 }
 
@@ -324,6 +366,9 @@ impl Indexed {
         while end.number < target.min(start + CATCH_UP_STEP as u64) {
             let (next, changes) = (end.next_ptr(), end.later(None).next().expect("the target is later in the chain"));
             let bytes = WEIGHT_BYTES * end.weight().clamp(1, ORDER_BATCH);
+            if self.keep.load(Relaxed) == end.number {
+                order.kept = Some((end.number, order.tree.clone()));
+            }
             // SAFETY: a settled commit follows, so this one is no head, and `applied` leaves it now.
             unsafe {
                 guard.retire(Block::garbage(mem::replace(&mut order.applied, next)), bytes);

@@ -128,11 +128,6 @@ impl Packed {
         })
     }
 
-    #[cfg(feature = "rdb")]
-    pub fn prefetch(&self) {
-        crate::sync::prefetch_bytes(self.0.as_raw(), crate::tuning::TYPICAL_PACKED_BYTES);
-    }
-
     /// `fill` writes the lengths, tags, scores and members.
     #[inline(always)]
     fn build(

@@ -6,14 +6,16 @@ use std::ptr::NonNull;
 use std::slice;
 
 use super::meta::Meta;
+use crate::log::Stamp;
 use crate::reclaim::blocks;
 use crate::sync::AtomicU32;
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
 
 #[repr(C)]
 struct Header {
-    /// First, as in a commit.
+    /// These two come first, as in a commit.
     meta: Meta,
+    stamp: Stamp,
     references: AtomicU32,
     len: u32,
 }
@@ -30,8 +32,12 @@ impl SharedBlock {
     /// A block of `len` bytes, which `fill` receives zeroed.
     #[inline]
     pub fn new(meta: Meta, len: usize, fill: impl FnOnce(&mut [u8])) -> Self {
-        let header =
-            Header { meta, references: AtomicU32::new(1), len: len.try_into().expect("a packed set is small") };
+        let header = Header {
+            meta,
+            stamp: Stamp::new(),
+            references: AtomicU32::new(1),
+            len: len.try_into().expect("a packed set is small"),
+        };
         let block = SharedBlock(blocks::allocate(size_of::<Header>() + len).cast());
         // SAFETY: the block has room for the header and `len` bytes, and is not shared yet.
         fill(unsafe {

@@ -94,11 +94,6 @@ impl SetSnapshot {
         self.len
     }
 
-    #[cfg(feature = "rdb")]
-    pub fn prefetch(&self) {
-        self.packed().inspect(|packed| packed.prefetch());
-    }
-
     pub fn memory_usage(&self) -> usize {
         self.tree().map_or_else(|| self.packed_view().memory_usage(), Tree::memory_usage)
     }

@@ -14,7 +14,9 @@ use super::packed::{Packed, PackedView};
 use super::shared_block::SharedBlock;
 use super::snapshot::SetSnapshot;
 use super::view::{Form, View};
-use crate::reclaim::{Block, Garbage, Guard};
+use crate::log::{Pinned, Stamp};
+use crate::order::Change;
+use crate::reclaim::{Block, Garbage};
 use crate::sync::prefetch_bytes;
 use crate::table::Patch;
 use crate::tuning::TYPICAL_PACKED_BYTES;
@@ -33,21 +35,34 @@ enum Target<'a> {
     Indexed(&'a Commit),
 }
 
+/// # Safety
+/// `raw` is a state that stays allocated for `'a`.
+#[inline]
+unsafe fn stamp_of<'a>(raw: *mut ()) -> &'a Stamp {
+    // SAFETY: a commit and a packed set both have their stamp right after their meta.
+    unsafe { &*raw.map_addr(|address| address & !COMMIT_TAG).cast::<Meta>().add(1).cast() }
+}
+
 impl<'a> State<'a> {
-    /// Settles the state if need be.
+    /// Commits the state's record and settles the state, if need be.
     ///
     /// # Safety
-    /// `raw` came from [`NewState::as_raw`], has taken effect, and was read under `guard`.
+    /// `raw` came from [`NewState::as_raw`], has taken effect, and was read under `pinned`.
     #[inline]
-    pub unsafe fn load(raw: *mut (), guard: &'a Guard) -> Self {
+    pub unsafe fn load(raw: *mut (), pinned: &'a Pinned<'a>) -> Self {
         let is_commit = raw.addr() & COMMIT_TAG != 0;
         // A state spans several cache lines, which then miss together.
         if is_commit {
-            prefetch_bytes(raw, size_of::<Commit>());
-            // SAFETY: the caller's promise.
-            unsafe { Commit::settle(raw.byte_sub(COMMIT_TAG).cast(), guard) };
+            prefetch_bytes(raw, size_of::<Commit>())
         } else {
-            prefetch_bytes(raw, TYPICAL_PACKED_BYTES);
+            prefetch_bytes(raw, TYPICAL_PACKED_BYTES)
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            stamp_of(raw).commit(pinned);
+            if is_commit {
+                Commit::settle(raw.byte_sub(COMMIT_TAG).cast(), pinned);
+            }
         }
         State(raw, PhantomData)
     }
@@ -103,6 +118,12 @@ impl<'a> State<'a> {
     pub fn meta(self) -> Meta {
         // SAFETY: a commit and a packed set both start with their meta.
         unsafe { self.0.map_addr(|address| address & !COMMIT_TAG).cast::<Meta>().read() }
+    }
+
+    #[inline]
+    pub fn stamp(self) -> &'a Stamp {
+        // SAFETY: it lives for `'a`.
+        unsafe { stamp_of(self.0) }
     }
 
     #[inline]
@@ -164,10 +185,10 @@ impl<'a> State<'a> {
     /// # Safety
     /// As for `into_garbage`.
     #[inline]
-    pub unsafe fn retire(self, guard: &Guard) {
+    pub unsafe fn retire(self, pinned: &Pinned<'_>) {
         let bytes = self.size().bytes;
         // SAFETY: the caller's promise.
-        guard.retire(unsafe { self.into_garbage() }, bytes);
+        pinned.retire(unsafe { self.into_garbage() }, bytes);
     }
 }
 
@@ -208,16 +229,35 @@ impl<'a> NewState<'a> {
         }
     }
 
-    /// Hands the state over to its key, and settles it.
+    #[inline]
+    pub fn stamp(&self) -> &Stamp {
+        // SAFETY: we own it.
+        unsafe { stamp_of(self.as_raw()) }
+    }
+
+    /// Those that its commit has taken from its delta.
+    #[inline]
+    pub(super) fn changes(&self) -> &[Change] {
+        if let Kind::Appended(commit, _) = &self.0 { commit.changes() } else { &[] }
+    }
+
+    /// Of a state that was built whole.
+    pub(super) fn snapshot(&self) -> SetSnapshot {
+        let Kind::Whole(content) = &self.0 else { unreachable!("a folded delta has a built base") };
+        content.view().snapshot(if let Content::Packed(packed) = content { Some(packed.clone()) } else { None })
+    }
+
+    /// Hands the state over to its key, commits its record, and settles it.
     ///
     /// # Safety
-    /// [`NewState::as_raw`] has taken effect, in place of the state that it was made from, while the caller held `guard`.
+    /// [`NewState::as_raw`] has taken effect, in place of the state that it was made from, while the caller held `pinned`.
     #[inline]
-    pub unsafe fn into_published<'g>(self, guard: &'g Guard) -> State<'g> {
+    pub unsafe fn into_published<'g>(self, pinned: &'g Pinned<'g>) -> State<'g> {
         let state = State(self.as_raw(), PhantomData);
+        self.stamp().commit(pinned);
         if let Kind::Appended(commit, patch) = &mut ManuallyDrop::new(self).0 {
             // SAFETY: the caller's promise.
-            unsafe { commit.set().complete(commit.as_ptr(), &mem::take(patch), guard) };
+            unsafe { commit.set().complete(commit.as_ptr(), &mem::take(patch), pinned) };
         }
         state
     }

@@ -203,6 +203,7 @@ fn set_checked<'a>(
 
 fn add_one(scope: Scope<'_>, key: &[u8], member: &[u8], score: f64, condition: AddIf) -> Result<Added> {
     let score = check_score(score)?;
+    scope.check_log()?;
     scope.write(key, Retries::ENDLESS, |view, delta| {
         let mut outcome = Added::default();
         set_checked(key, member, view, delta, |current| Ok(outcome.offer(current, score, condition)))?;
@@ -212,6 +213,7 @@ fn add_one(scope: Scope<'_>, key: &[u8], member: &[u8], score: f64, condition: A
 
 fn increment(scope: Scope<'_>, key: &[u8], member: &[u8], step: f64, condition: AddIf) -> Result<Option<f64>> {
     let step = check_score(step)?;
+    scope.check_log()?;
     scope.write(key, Retries::ENDLESS, |view, delta| {
         let mut result = None;
         set_checked(key, member, view, delta, |current| {
@@ -233,6 +235,7 @@ fn check_pairs(key: &[u8], pairs: &Members) -> Result<()> {
 
 fn add_many(scope: Scope<'_>, key: &[u8], pairs: &Members, condition: AddIf) -> Result<Added> {
     check_pairs(key, pairs)?;
+    scope.check_log()?;
     scope.write(key, Retries::for_members(pairs.len()), |view, delta| {
         let mut outcome = Added::default();
         let old = view.scores(pairs.iter().map(|(member, _)| member));
@@ -258,6 +261,7 @@ pub(super) fn build(engine: &Engine, key: &[u8], members: &Members, deadline: Mi
 }
 
 pub(super) fn load(scope: Scope<'_>, key: &[u8], members: &Members, deadline: Millis) -> Result<usize> {
+    scope.check_log()?;
     let content = build(scope.engine(), key, members, deadline)?;
     scope.atomically(&[key], |txn| Ok(txn.put(key, content, deadline)))
 }

@@ -194,6 +194,7 @@ impl Operation {
 
     fn store(self, scope: Scope<'_>, destination: &[u8], sources: &Sources) -> Result<usize> {
         check_key(destination)?;
+        scope.check_log()?;
         scope.atomically(&[keys_of(sources), vec![destination]].concat(), |txn| {
             let builder = txn.engine.set_builder();
             let (job, gathered) = self.gather(Scope::Transaction(txn), sources, CHEAPER_LOOKUPS);

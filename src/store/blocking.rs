@@ -2,8 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use hashbrown::HashSet;
@@ -12,7 +11,7 @@ use super::remove::pop_first;
 use super::{End, Popped, Store, owned_keys, with_slices};
 use crate::Member;
 use crate::engine::{self, Alarm, Ticket};
-use crate::sync::thread;
+use crate::sync;
 
 impl Store {
     /// As [`zmpop`](Self::zmpop), but waits until a key has members, or for `timeout` if given (BZMPOP).
@@ -157,22 +156,9 @@ impl PopFuture {
     }
 
     fn wait(mut self) -> Option<Popped> {
-        struct Unpark(thread::Thread);
-        impl Wake for Unpark {
-            fn wake(self: Arc<Self>) {
-                self.0.unpark();
-            }
-        }
-        let waker = Arc::new(Unpark(thread::current())).into();
-        loop {
-            match (self.step(&waker), self.deadline) {
-                (Poll::Ready(popped), _) => return popped,
-                (Poll::Pending, None) => thread::park(),
-                (Poll::Pending, Some(deadline)) => {
-                    thread::park_timeout(deadline.saturating_duration_since(Instant::now()))
-                }
-            }
-        }
+        let deadline = self.deadline;
+        let step = |waker: &Waker| if let Poll::Ready(popped) = self.step(waker) { Some(popped) } else { None };
+        sync::block_on(deadline, step).flatten()
     }
 }
 

@@ -229,6 +229,7 @@ fn transfer(
     transfer: impl FnOnce(&Txn<'_>),
 ) -> Result<bool> {
     check_key(to)?;
+    scope.check_log()?;
     scope.atomically(&[from, to], |txn| {
         let [has_source, has_destination] = [from, to].map(|key| txn.read(key, |view| view.exists()));
         if !has_source {

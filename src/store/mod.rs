@@ -10,7 +10,7 @@ mod builder;
 mod cursor;
 mod debug;
 mod expiry;
-#[cfg(feature = "rdb")]
+mod feed;
 mod fill;
 mod instant;
 mod keys;
@@ -26,16 +26,18 @@ mod submit;
 mod ticket_marks;
 mod transaction;
 
+use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
 pub use add::{AddIf, Added};
 pub use blocking::PopFuture;
-pub use builder::Builder;
+pub use builder::{Builder, SyncPolicy};
 pub use cursor::{Cursor, KeyPage, Page, PositionRange, ScanOptions};
 pub use expiry::{ExpireIf, Expiry};
+pub use feed::{FeedMark, Subscription, SubscriptionStream};
 pub use points::{MAX_POINTS, Submission, points_of, scores_of};
 pub use query::{Interval, LexBound, LexRange, Query, RankRange, ScoreRange};
 pub use remove::{End, Popped};
@@ -93,7 +95,13 @@ mod sealed {
 
 /// The [`Mode`] in which each command takes effect by itself.
 #[derive(Clone)]
-pub struct Direct(Arc<Tended>);
+pub struct Direct(Arc<Shared>);
+
+struct Shared {
+    /// What a layer above keeps with the store, such as the threads of a durable one. It is dropped first.
+    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+    tended: Tended,
+}
 
 impl Mode for Direct {}
 
@@ -101,7 +109,7 @@ impl sealed::Sealed for Direct {
     #[inline]
     #[track_caller]
     fn scope(&self) -> Scope<'_> {
-        Scope::direct(&self.0.engine)
+        Scope::direct(&self.0.tended.engine)
     }
 }
 
@@ -123,14 +131,29 @@ impl Store {
 
     /// For destructors, which may run inside a transaction's closure.
     fn engine(&self) -> &Engine {
-        &self.0.0.engine
+        &self.0.0.tended.engine
+    }
+
+    pub(crate) fn shared_engine(&self) -> Arc<Engine> {
+        Arc::clone(&self.0.0.tended.engine)
+    }
+
+    pub(crate) fn attach(&self, attachment: impl Any + Send + Sync) {
+        self.0.0.attachment.get_or_init(|| Box::new(attachment));
+    }
+
+    /// Panics inside the store's own transactions, as any call does.
+    #[track_caller]
+    pub(crate) fn attachment<T: Any>(&self) -> Option<&T> {
+        self.scope();
+        self.0.0.attachment.get()?.downcast_ref()
     }
 }
 
 impl<M: Mode> Store<M> {
     #[inline]
     #[track_caller]
-    fn scope(&self) -> Scope<'_> {
+    pub(crate) fn scope(&self) -> Scope<'_> {
         self.0.scope()
     }
 

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use rayon::prelude::*;
 
 use super::{Interval, Mode, Query, RankRange, Store, range};
-use crate::engine::{self, Engine};
+use crate::engine::{self, Capture, Engine, Purpose};
 use crate::set::{Direction, Rank, SetIter, SetSnapshot};
 use crate::tuning::SCAN_STEP;
 use crate::{Encoding, Member, Members, MembersIntoIter, Result};
@@ -39,9 +39,8 @@ impl<M: Mode> Store<M> {
 impl Store {
     /// Every key and its set, at one instant, in no particular order. It takes O(1) for each key.
     ///
-    /// Writers go on meanwhile, but each write runs as a transaction until
-    /// this returns. A key that expires before then may be left out. It waits for
-    /// calls that are already running, and for another `snapshot_all` or a flush.
+    /// Writers go on meanwhile, and stay lock-free. It waits for calls that are
+    /// already running, and for another `snapshot_all` or a save of this store.
     ///
     /// ```
     /// # let store = zstore::Store::new();
@@ -53,11 +52,7 @@ impl Store {
     /// ```
     pub fn snapshot_all(&self) -> Vec<(Member, Snapshot)> {
         let engine = self.scope().engine();
-        let wrap = |(key, set): (Member, SetSnapshot)| {
-            let snapshot = Snapshot::new(set, engine, &key);
-            (key, snapshot)
-        };
-        engine::capture(engine).into_iter().map(wrap).collect()
+        Snapshot::of_each(&mut Capture::start(engine, Purpose::Snapshot), engine)
     }
 }
 
@@ -84,9 +79,8 @@ impl Snapshot {
     }
 
     /// Hints that a small set is about to be read.
-    #[cfg(feature = "rdb")]
-    pub(crate) fn prefetch(&self) {
-        self.set.prefetch();
+    pub(super) fn of_each(capture: &mut Capture<'_>, engine: &Engine) -> Vec<(Member, Snapshot)> {
+        capture.map(|(key, set)| (key.clone(), Snapshot::new(set, engine, &key))).collect()
     }
 
     /// The key's deadline. The snapshot itself never expires.

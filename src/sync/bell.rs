@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN};
 
 /// Work that was published by a `SeqCst` write before a ring is seen after the wait that it ends.
-pub(crate) struct Bell(AtomicBool);
+pub struct Bell(AtomicBool);
 
 impl Bell {
     pub(crate) const fn new() -> Self {

@@ -14,6 +14,7 @@ mod prefetch;
 mod striped;
 #[cfg(not(zstore_loom))]
 mod system;
+mod waiter;
 
 pub(crate) use inbox::Inbox;
 #[cfg(zstore_loom)]
@@ -23,6 +24,7 @@ pub(crate) use loom_shim::sync::{
 pub(crate) use prefetch::{prefetch, prefetch_bytes};
 #[cfg(not(zstore_loom))]
 pub(crate) use system::*;
+pub(crate) use waiter::{Waiter, block_on};
 
 /// Atomics that only steer heuristics, so that no check needs to see them.
 pub(crate) mod statistic {

@@ -18,7 +18,6 @@ pub(crate) use std::{thread, thread_local};
 pub(crate) type AtomicWaker = atomic_waker::AtomicWaker;
 pub(crate) type Mutex<T> = parking_lot::Mutex<T>;
 pub(crate) type MutexGuard<'a, T> = parking_lot::MutexGuard<'a, T>;
-pub(crate) type RwLock<T> = parking_lot::RwLock<T>;
 
 pub(crate) type ReadMostlyLock<T> = lock_api::RwLock<RawStriped, T>;
 pub(crate) type ReadMostlyReadGuard<'a, T> = lock_api::RwLockReadGuard<'a, RawStriped, T>;

@@ -60,7 +60,6 @@ impl Table {
 
     /// As `new`, over all positions, from `groups` that each hold the names of an equal span. They are a
     /// power of two in number. Each is freed as soon as its buckets are built.
-    #[cfg(feature = "rdb")]
     pub fn from_groups<T>(
         positions: &Positions,
         mut groups: Vec<Vec<T>>,

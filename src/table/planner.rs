@@ -268,7 +268,6 @@ impl<'a> Planner<'a> {
     }
 
     /// As `subtree`, for [`Table::from_groups`](super::Table::from_groups). It leaves the groups empty.
-    #[cfg(feature = "rdb")]
     pub fn subtree_of_groups<T>(
         &mut self,
         span: Span,

@@ -93,7 +93,6 @@ fn sets_of_colliding_members_are_built_whole() {
     let expected = BTreeMap::from_iter(members.to_vec());
     ["loaded", "copied", "united"].into_iter().for_each(|key| assert_holds(&store, key, &expected));
 
-    #[cfg(feature = "rdb")]
     {
         let mut file = Vec::new();
         zstore::rdb::save_to(&store, &mut file, |_| {}).unwrap();

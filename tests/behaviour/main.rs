@@ -8,6 +8,7 @@ mod blocking;
 mod collisions;
 mod cursors;
 mod expiry;
+mod feed;
 mod limits;
 mod member_ranges;
 mod patterns;

@@ -1,5 +1,5 @@
 //! A load of many keys reserves much that it touches only once it has freed as much, so this counts pages.
-#![cfg(all(feature = "rdb", not(zstore_tiny)))]
+#![cfg(not(zstore_tiny))]
 
 use std::fs;
 use std::io::{BufWriter, Seek, Write};

@@ -50,7 +50,6 @@ fn bulk_work_leaves_the_global_thread_pool_for_the_host_to_set_up() {
     in_own_process(|| {
         let store = Store::new();
         do_bulk_work(&store);
-        #[cfg(feature = "rdb")]
         {
             let mut file = Vec::new();
             zstore::rdb::save_to(&store, &mut file, |_| {}).unwrap();

@@ -27,7 +27,6 @@ fn bulk_commands_work() {
     });
 }
 
-#[cfg(feature = "rdb")]
 mod files {
     use std::io::{self, Read};
 

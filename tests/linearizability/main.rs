@@ -16,6 +16,7 @@ use zstore::{End, ManualClock, PackedLimits, Store};
 use checker::{Call, History, describe, is_linearizable};
 use support::command::{KeyCommand, Read, Step};
 use support::generator::{Generator, Profile};
+use support::mirror::Mirror;
 use support::model::Model;
 use support::threads::{in_parallel, inject_yields, scaled, watchdog};
 use support::{driver, store_with_clock};
@@ -57,6 +58,8 @@ fn check_history(seed: u64, profile: Profile, next_step: fn(&mut Generator) -> S
         generator.now = model.now;
     }
 
+    // Half of the histories run with the log on, and must be reproduced by their feed.
+    let feed = generator.rng.bool().then(|| store.subscribe_with_snapshot());
     let threads = generator.rng.usize(3..=8);
     let mut script = || (0..CALLS_PER_HISTORY / threads).map(|_| next_step(&mut generator)).collect();
     let scripts: Vec<Vec<Step>> = (0..threads).map(|_| script()).collect();
@@ -79,6 +82,11 @@ fn check_history(seed: u64, profile: Profile, next_step: fn(&mut Generator) -> S
         "seed {seed}, packed up to {members} members, starting from {model:?}\n{}",
         describe(&history)
     );
+    if let Some((keys, mut changes)) = feed {
+        let mut mirror = Mirror::of(keys);
+        mirror.catch_up(&mut changes);
+        assert_eq!(mirror.as_of(store.now()), Mirror::of(store.snapshot_all()), "seed {seed}\n{}", describe(&history));
+    }
     has_overlap(&history)
 }
 

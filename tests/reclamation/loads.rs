@@ -1,5 +1,5 @@
 //! Loading a file takes little more memory than the store that it gives.
-#![cfg(all(feature = "rdb", not(zstore_tiny)))]
+#![cfg(not(zstore_tiny))]
 
 use zstore::rdb::{self, LoadOptions};
 use zstore::{Members, Store};

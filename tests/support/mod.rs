@@ -7,6 +7,7 @@
 pub mod command;
 pub mod driver;
 pub mod generator;
+pub mod mirror;
 pub mod model;
 pub mod reply;
 pub mod threads;

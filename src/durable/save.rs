@@ -1,0 +1,114 @@
+//! The saves of a durable store, each of which lets the log before it go.
+
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::engine::{Capture, Engine, Purpose};
+use crate::log::{Disk, Log, Save};
+use crate::rdb::{self, Totals};
+use crate::sync::Mutex;
+
+pub const SAVE_NAME: &str = "dump.rdb";
+
+/// How the saves of a durable store have gone since it was opened, its own and those that were asked for.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SaveStatus {
+    /// Whether one is running.
+    pub is_running: bool,
+    /// How many have succeeded.
+    pub count: u64,
+    /// When the last of those ended.
+    pub last_success: Option<SystemTime>,
+    /// The size of its file.
+    pub last_bytes: u64,
+    /// How long the last attempt took.
+    pub last_duration: Option<Duration>,
+    /// Why it failed, if it did.
+    pub last_error: Option<String>,
+}
+
+/// Hashes what passes through it, because the log names its save by that.
+pub struct Hashing<T>(T, Xxh3Default);
+
+impl<T> Hashing<T> {
+    pub fn new(inner: T) -> Self {
+        Hashing(inner, Xxh3Default::new())
+    }
+
+    pub fn hash(&self) -> u64 {
+        self.1.digest().max(Save::NO_FILE + 1)
+    }
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&len| self.1.update(&buffer[..len]))
+    }
+}
+
+impl<W: Write> Write for Hashing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&len| self.1.update(&bytes[..len]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+pub struct Saver {
+    pub engine: Arc<Engine>,
+    pub path: PathBuf,
+    /// Held for the length of a save.
+    turn: Mutex<()>,
+    status: Mutex<SaveStatus>,
+}
+
+impl Saver {
+    pub fn new(engine: Arc<Engine>, path: PathBuf) -> Self {
+        Saver { engine, path, turn: Mutex::new(()), status: Mutex::default() }
+    }
+
+    pub fn log(&self) -> &Log {
+        self.engine.keyspace.journal.log().expect("a durable store has a log")
+    }
+
+    pub fn disk(&self) -> &Disk {
+        self.log().disk.as_ref().expect("a durable store has a disk")
+    }
+
+    pub fn status(&self) -> SaveStatus {
+        self.status.lock().clone()
+    }
+
+    pub fn save(&self) -> io::Result<Totals> {
+        let (_turn, started) = (self.turn.lock(), Instant::now());
+        self.status.lock().is_running = true;
+        let result = self.write();
+        let mut status = self.status.lock();
+        (status.is_running, status.last_duration) = (false, Some(started.elapsed()));
+        status.last_error = result.as_ref().err().map(io::Error::to_string);
+        if let Ok(totals) = result {
+            (status.count, status.last_success) = (status.count + 1, Some(SystemTime::now()));
+            status.last_bytes = totals.bytes;
+        }
+        self.disk().wake();
+        result
+    }
+
+    fn write(&self) -> io::Result<Totals> {
+        let mut file = rdb::Unfinished::create(&self.path)?;
+        let (totals, save) = file.write(|writer| {
+            let (mut capture, mut writer) = (Capture::start(&self.engine, Purpose::Checkpoint), Hashing::new(writer));
+            let totals = rdb::write_capture(&self.engine, &mut capture, &mut writer, |_| ())?;
+            Ok((totals, Save { hash: writer.hash(), cut: capture.cut }))
+        })?;
+        self.disk().adopt(save, || file.install())?;
+        Ok(totals)
+    }
+}
