@@ -57,7 +57,7 @@
 //! that outrun the order index by thousands of changes sleep for 0.1 to 10 ms
 //! now and then. While [`snapshot_all`](Store::snapshot_all) runs, as at the start of a
 //! save, writes are not lock-free: each runs as a transaction, and may wait for another.
-#![warn(missing_docs)]
+#![cfg_attr(not(zstore_loom), warn(missing_docs))]
 // The models leave out files, and with them the callers of much that they do compile.
 #![cfg_attr(zstore_loom, allow(dead_code, unused_imports))]
 #![cfg_attr(not(test), warn(clippy::disallowed_types, clippy::disallowed_methods))]
@@ -95,6 +95,8 @@ pub use log::{Event, Lagged};
 pub use member::Member;
 pub use members::{Members, MembersIntoIter, MembersIter};
 pub use pattern::Pattern;
+#[cfg(zstore_hooks)]
+pub use reclaim::is_pinned;
 pub use reclaim::reclaim;
 pub use set::{Encoding, PackedLimits};
 pub use store::{
@@ -110,6 +112,6 @@ pub use sync::hooks;
 #[cfg(zstore_loom)]
 pub mod internals {
     pub use crate::engine::janitor_round;
-    pub use crate::reclaim::{CHORES, Garbage, collect, garbage_bytes, pay, pin};
-    pub use crate::tuning::HEAVY_GARBAGE_BYTES;
+    pub use crate::reclaim::{AtomicArc, CHORES, collect, garbage_bytes, pay, pin};
+    pub use crate::tuning::{HEAVY_GARBAGE_BYTES, REPORT_LIMIT};
 }

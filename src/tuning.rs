@@ -110,6 +110,8 @@ pub const LEAST_LOG_BEFORE_SAVE: usize = sized(32 << 20, 128 << 10);
 
 /// The janitor's least rest between rounds.
 pub const JANITOR_REST: Duration = Duration::from_millis(50);
+/// Reports of a backlog, of 32 bytes each, that may wait for the janitor beyond two for each key.
+pub const REPORT_LIMIT: usize = sized(1 << 18, 8);
 /// Entries of the index of deadlines that a sweep handles under one hold of its lock.
 pub const SWEEP_STEP: usize = sized(128, 2);
 

@@ -94,3 +94,14 @@ fn a_write_against_a_cancellation() {
     .preemptions(3)
     .check();
 }
+
+/// The last to leave a queue gives up its hold on the cell, and the next to come makes both anew.
+#[test]
+fn a_pop_joins_a_queue_that_is_being_removed() {
+    Model::new(|s| s.keep(queued(s)))
+        .thread(calls![s => drop(s.take::<PopFuture>()), s.zadd("k", "a", 1.0)])
+        .thread(calls![s => pop(s)])
+        .blocking()
+        .reclaimer(Reclaimer::Batching)
+        .check();
+}

@@ -70,7 +70,7 @@ fn a_read_undoes_later_commits() {
 }
 
 #[test]
-fn a_read_starts_again_after_a_very_large_write() {
+fn a_read_against_a_very_large_write() {
     Model::new(|s| s.fill("k", &["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"]))
         .thread(calls![s => s.zrem_multiple("k", ["a", "b", "c", "d", "e", "f", "g", "h", "i"])])
         .thread(calls![s => s.zmscore("k", ["a", "b"]), s.zrank("k", "j")])

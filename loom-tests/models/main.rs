@@ -2,9 +2,11 @@
 
 mod blocking;
 mod commits;
+mod epoch;
 mod expiry;
 mod keys;
 mod model;
+mod pacing;
 mod patches;
 mod reclamation;
 mod scans;

@@ -8,7 +8,6 @@ use crate::clock::Millis;
 use crate::keyspace::{Cell, Generation, Key, Vacancy};
 use crate::log::{Log, Pinned, Receipt, Record};
 use crate::position::Position;
-use crate::reclaim::{self};
 use crate::set::{Delta, NewState, Size, State, Turn};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::Waiter;
@@ -21,6 +20,8 @@ const KEY_BYTES: usize = 48;
 pub enum Due {
     Wake(Arc<Waiter>),
     Turn(Turn),
+    /// A set with a backlog, for the janitor.
+    Report(Position),
     /// A deadline that is earlier than the key's last.
     Deadline(Millis, Position),
     Log(Receipt),
@@ -154,8 +155,7 @@ impl<'g> Site<'g> {
         }
         if let Some(commit) = new.commit().filter(|commit| commit.number > 0) {
             if commit.must_report() {
-                self.engine.chores.behind.push(self.key.position);
-                reclaim::CHORES.ring();
+                dues.push(Due::Report(self.key.position));
             }
             if let Some(turn) = Turn::after(commit) {
                 dues.push(Due::Turn(turn));

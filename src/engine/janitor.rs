@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::expiry;
+use super::expiry::{self, Census};
 use super::shared::Engine;
 use crate::clock::Millis;
 use crate::keyspace::{Head, Key};
@@ -14,7 +14,7 @@ use crate::reclaim;
 use crate::set::Turn;
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicBool, Mutex, global, thread};
-use crate::tuning::JANITOR_REST;
+use crate::tuning::{JANITOR_REST, REPORT_LIMIT};
 
 /// The janitor locks this while it works on the engine, which is gone once its store has been dropped.
 type Post = Arc<Mutex<Option<Arc<Engine>>>>;
@@ -106,13 +106,36 @@ fn tend(engine: &Engine) -> Option<Duration> {
     const ROUNDS_PER_CATCH_UP: usize = 8;
     let behind = &engine.chores.behind;
     if !behind.is_empty() && engine.chores.rounds.fetch_add(1, Relaxed).is_multiple_of(ROUNDS_PER_CATCH_UP) {
-        behind.take_all().into_iter().filter(|&at| !catch_up(engine, at)).for_each(|at| behind.push(at));
+        catch_up_all(engine);
     }
     match (expiry::sweep_if_due(engine), engine.clock.is_manual()) {
         _ if !behind.is_empty() => Some(Duration::ZERO),
         (Millis::NEVER, _) => None,
         (deadline, false) => Some(Duration::from_millis(deadline.0.saturating_sub(engine.clock.now().0))),
         (_, true) => Some(Duration::ZERO),
+    }
+}
+
+/// Tells the janitor of a set with a backlog. Sets that are deleted or renamed leave
+/// their reports behind, so a writer clears them if they far outnumber the keys.
+pub fn report(engine: &Engine, position: Position) {
+    engine.chores.behind.push(position);
+    reclaim::CHORES.ring();
+    let reports = engine.chores.reports.fetch_add(1, Relaxed) + 1;
+    let keys = || Census::of(engine.keyspace.generation(&engine.keyspace.pin())).live.max(0) as usize;
+    if reports.is_multiple_of(REPORT_LIMIT) && reports > 2 * keys() {
+        catch_up_all(engine);
+    }
+}
+
+fn catch_up_all(engine: &Engine) {
+    engine.chores.reports.store(0, Relaxed);
+    let mut positions = engine.chores.behind.take_all();
+    positions.sort_unstable();
+    positions.dedup();
+    for position in positions.into_iter().filter(|&position| !catch_up(engine, position)) {
+        engine.chores.behind.push(position);
+        reclaim::CHORES.ring();
     }
 }
 

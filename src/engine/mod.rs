@@ -28,6 +28,8 @@ pub use janitor::Tended;
 #[cfg(zstore_loom)]
 pub use janitor::janitor_round;
 pub use queues::Ticket;
+#[cfg(zstore_loom)]
+pub use read::backlog;
 pub use read::{has_waiters, is_reserved, read};
 pub use scope::{Retries, Scope};
 pub use shared::Engine;

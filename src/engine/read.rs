@@ -90,6 +90,11 @@ pub fn is_reserved(engine: &Engine, name: &[u8]) -> bool {
     engine.keyspace.key(name, &pinned).find(&pinned).is_some_and(|cell| matches!(cell.head(&pinned), Head::Reserved(_)))
 }
 
+#[cfg(zstore_loom)]
+pub fn backlog(engine: &Engine, name: &[u8]) -> usize {
+    state(engine, name, &engine.keyspace.pin()).and_then(State::commit).map_or(0, |head| head.backlog())
+}
+
 pub fn has_waiters(engine: &Engine, name: &[u8]) -> bool {
     let pinned = engine.keyspace.pin();
     engine.keyspace.key(name, &pinned).find(&pinned).is_some_and(|cell| cell.first_waiter(&pinned).is_some())

@@ -37,6 +37,8 @@ pub(super) struct Chores {
     pub next_deadline: AtomicU64,
     /// Where there are sets with a backlog.
     pub behind: Inbox<Position>,
+    /// How many have been added since they were last taken.
+    pub reports: AtomicUsize,
     pub rounds: AtomicUsize,
     pub expired_keys: AtomicUsize,
 }
@@ -55,6 +57,7 @@ impl Engine {
             chores: Box::new(Chores {
                 next_deadline: AtomicU64::new(Millis::NEVER.0),
                 behind: Inbox::new(),
+                reports: AtomicUsize::new(0),
                 rounds: AtomicUsize::new(0),
                 expired_keys: AtomicUsize::new(0),
             }),

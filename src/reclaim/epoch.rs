@@ -218,6 +218,12 @@ pub fn with_spares<R>(use_spares: impl FnOnce(&Spares) -> Option<R>) -> Option<R
     if REUSES_MEMORY && GUARDS.get() > 0 { use_spares(&SEAT.get()?.spares) } else { None }
 }
 
+/// Whether this thread is pinned, for tests that freeze it.
+#[cfg(zstore_hooks)]
+pub fn is_pinned() -> bool {
+    GUARDS.get() > 0
+}
+
 /// While this lives, nothing that the thread can reach is freed.
 pub struct Guard(&'static Seat);
 

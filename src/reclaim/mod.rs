@@ -13,6 +13,8 @@ mod spares;
 pub use atomic_arc::AtomicArc;
 pub use blocks::Block;
 pub use debt::{collect, garbage_bytes, pay, reclaim};
+#[cfg(zstore_hooks)]
+pub use epoch::is_pinned;
 pub use garbage::Garbage;
 pub use landfill::{CHORES, URGENT, hurry_janitor};
 #[cfg(zstore_loom)]
@@ -26,6 +28,7 @@ pub use {
 /// Drops a reference to a value of about `bytes`, without freeing anything large in passing.
 #[inline]
 pub fn release<T: Send + Sync + 'static>(reference: triomphe::Arc<T>, bytes: usize) {
+    crate::sync::fence_for_count();
     if reference.is_unique() {
         pin().retire(Garbage::of(reference), bytes);
     }

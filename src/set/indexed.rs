@@ -166,6 +166,7 @@ impl OwnedSet {
 
 impl Drop for Indexed {
     fn drop(&mut self) {
+        sync::fence_for_count();
         let mut next = self.order.write().applied;
         let (first, mut last) = (self.applied.load(Relaxed), 0);
         while !next.is_null() {
@@ -181,6 +182,11 @@ impl Commit {
     fn share_set(&self) -> Arc<Indexed> {
         // SAFETY: the pointer came from an `Arc`, and the key's reference lasts while the commit can be read.
         unsafe { ArcBorrow::from_ptr(self.set_ptr()) }.clone_arc()
+    }
+
+    #[cfg(zstore_loom)]
+    pub fn backlog(&self) -> usize {
+        self.set().backlog(self.number)
     }
 
     /// Whether its writer must tell the janitor of the set's backlog. One does after each [`Indexed::forget_report`].

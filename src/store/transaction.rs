@@ -108,6 +108,12 @@ impl Store {
         engine::is_reserved(self.scope().engine(), key.as_ref())
     }
 
+    /// How far the key's tree is behind.
+    #[cfg(zstore_loom)]
+    pub fn backlog(&self, key: &str) -> usize {
+        engine::backlog(self.scope().engine(), key.as_bytes())
+    }
+
     /// Runs `work` on this thread, for an event loop that must not stall behind another thread's transaction.
     ///
     /// If a write or transaction in it would have to wait for a reserved key for more than a moment, that

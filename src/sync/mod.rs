@@ -47,6 +47,13 @@ pub(crate) fn fence_after_update() {
     }
 }
 
+/// Goes before giving up a reference to an `Arc`, and before freeing its value. Its count orders the two, but loom
+/// does not see it.
+#[inline(always)]
+pub(crate) fn fence_for_count() {
+    fence_after_update();
+}
+
 /// Goes between a `SeqCst` read-modify-write and loads of any ordering. On x86 the former is a full fence already.
 #[inline(always)]
 pub(crate) fn fence_for_all_loads() {

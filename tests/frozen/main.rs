@@ -9,7 +9,7 @@ mod scenes;
 mod stepped;
 mod trial;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use zstore::End;
 
@@ -104,7 +104,7 @@ fn a_frozen_persist_does_not_revive_a_key_seen_expired() {
 #[test]
 fn writers_outrun_a_frozen_holder_of_the_order_lock() {
     // Past the backlog at which writers pause for the holder.
-    let runners = commands![s => (0..1030).all(|_| s.zincr(KEY, "b", 1.0).is_ok())];
+    let runners = commands![s => (0..40).all(|_| s.zincr(KEY, "b", 1.0).is_ok())];
     let victims = commands![s => s.snapshot(KEY).zcard()];
     supervised(|| Trial { setup: scenes::TREE_BEHIND, victims, runners, writers: Writers::NeverWait }.run());
 }
@@ -120,7 +120,7 @@ fn a_stalled_multi_member_write_reads_the_log_only_once() {
             for steps in 0..20 {
                 note_progress(format!("{} stalled after {steps} steps", victim.source));
                 let scene = scenes::FULL_BUCKET.build();
-                let mut stalled = Stepped::start(&scene, victim, steps);
+                let mut stalled = Stepped::start_pinned(&scene, victim, steps);
                 (0..LATER_WRITES).for_each(|_| _ = scene.zincr(KEY, "a", 1.0));
                 stalled.advance(3 * LATER_WRITES);
                 assert!(!stalled.is_frozen(), "{} took too many steps", victim.source);
@@ -142,27 +142,50 @@ fn a_writer_frozen_in_its_turn_does_not_hold_up_the_next() {
         while !scene.is_reserved(KEY) {
             reserver.advance(1);
         }
-        let [mut first, second] = [(); 2].map(|()| Stepped::start(&scene, increment, steps_while_reserved));
+        let [mut first, second] = [(); 2].map(|()| Stepped::start_pinned(&scene, increment, steps_while_reserved));
         reserver.finish();
         first.advance(steps_after);
         second.finish();
         first.finish();
         assert_eq!(scene.zscore(KEY, "a"), Some(31.0));
     };
-    supervised(|| (0..14).for_each(|steps| [1, 4, 16].into_iter().for_each(|after| trial(steps, after))));
+    supervised(|| (0..14).for_each(|steps| [1, 4, 8, 16].into_iter().for_each(|after| trial(steps, after))));
 }
 
-/// The janitor cannot free the deleted set while the reader is pinned, and must time the future out meanwhile.
+/// The deleted set cannot be freed while the reader is pinned, and the future must time out meanwhile.
 #[test]
 fn a_timeout_fires_while_a_frozen_reader_holds_up_freeing() {
     supervised(|| {
         note_progress("a future with a timeout, beside a pinned reader".into());
         let scene = scenes::FULL_BUCKET.build();
-        let reader = Stepped::start(&scene, commands![s => s.zscore(KEY, "a")][0], 1);
+        let reader = Stepped::start_pinned(&scene, commands![s => s.zscore(KEY, "a")][0], 0);
         assert!(reader.is_frozen());
         scene.del(KEY);
         let pop = scene.bzmpop_async([KEY], End::Min, 1, Some(Duration::from_millis(200)));
         assert_eq!(pollster::block_on(pop), None);
         reader.finish();
+    });
+}
+
+/// One trial makes so many writes over the limit on garbage that a pause for each would count as being stuck.
+#[test]
+fn writers_pause_once_for_a_frozen_pinned_thread() {
+    const PATIENCE: Duration = Duration::from_millis(500);
+    const MEMBER_BYTES: usize = 60_000;
+    const WRITES: usize = 200;
+    supervised(|| {
+        note_progress("writers that make garbage beside a pinned reader".into());
+        let scene = scenes::FULL_BUCKET.build();
+        zstore::reclaim();
+        let reader = Stepped::start_pinned(&scene, commands![s => s.zscore(KEY, "a")][0], 0);
+        let start = Instant::now();
+        for _ in 0..WRITES {
+            scene.zadd("large", vec![0; MEMBER_BYTES], 1.0).unwrap();
+            scene.del("large");
+        }
+        assert!(start.elapsed() >= PATIENCE, "the writer never paused");
+        assert!(scene.stats().garbage_bytes >= WRITES * MEMBER_BYTES, "garbage was freed under a pin");
+        assert_eq!(reader.finish(), "Some(1.0)");
+        zstore::reclaim();
     });
 }

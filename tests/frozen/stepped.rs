@@ -18,9 +18,18 @@ pub struct Stepped {
 
 impl Stepped {
     /// Returns once `command` has taken `steps` steps and is about to take another, or has ended.
-    pub fn start(scene: &Scene, command: Command, mut steps: usize) -> Self {
+    pub fn start(scene: &Scene, command: Command, steps: usize) -> Self {
+        Stepped::start_once(|| true, scene, command, steps)
+    }
+
+    fn start_once(is_ready: fn() -> bool, scene: &Scene, command: Command, mut steps: usize) -> Self {
+        let mut is_counting = false;
         let ((more_steps, granted), (stop, stops)) = (mpsc::channel(), mpsc::channel());
         let hook = move || {
+            is_counting |= is_ready();
+            if !is_counting {
+                return;
+            }
             if steps == 0 {
                 steps = stop.send(()).ok().and_then(|()| granted.recv().ok()).unwrap_or(usize::MAX);
             }
@@ -34,6 +43,11 @@ impl Stepped {
             reply
         });
         Stepped { is_frozen: stops.recv().is_ok(), more_steps, stops, thread }
+    }
+
+    /// As `start`, but counts from the first pin, which itself takes a step for each seat that it tries.
+    pub fn start_pinned(scene: &Scene, command: Command, steps: usize) -> Self {
+        Stepped::start_once(zstore::is_pinned, scene, command, steps)
     }
 
     pub fn is_frozen(&self) -> bool {

@@ -17,7 +17,6 @@ mod thread;
 
 pub use epoch::Reclaimer;
 pub use execution::{Explored, explore, race};
-pub use heap::live_blocks;
 
 /// What the library's `reclaim/modelled.rs` uses in place of its epoch, unless a model asks for the real one.
 pub mod stand_in {
