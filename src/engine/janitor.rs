@@ -43,6 +43,10 @@ struct CollectOnDrop;
 
 impl Tended {
     pub fn new(engine: Arc<Engine>) -> Self {
+        #[cfg(zstore_hooks)]
+        if !crate::sync::hooks::HAS_JANITOR.get() {
+            return Tended { engine, _last: CollectOnDrop };
+        }
         let mut running = RUNNING.lock();
         POSTS.lock().insert(Arc::as_ptr(&engine).addr(), Arc::new(Mutex::new(Some(Arc::clone(&engine)))));
         if running.is_none() {

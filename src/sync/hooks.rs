@@ -7,6 +7,7 @@ use std::sync::atomic;
 thread_local! {
     static HOOK: RefCell<Option<Box<dyn FnMut()>>> = const { RefCell::new(None) };
     pub(super) static HASH_SEED: Cell<Option<u64>> = const { Cell::new(None) };
+    pub(crate) static HAS_JANITOR: Cell<bool> = const { Cell::new(true) };
 }
 
 /// Sets or clears this thread's callback.
@@ -17,6 +18,11 @@ pub fn set(hook: Option<Box<dyn FnMut()>>) {
 /// Makes the stores that this thread creates hash alike, so that a run can be repeated step for step.
 pub fn fix_hash_seed(seed: u64) {
     HASH_SEED.set(Some(seed));
+}
+
+/// Keeps the janitor away from the stores that this thread creates, so that they stay as a test has set them up.
+pub fn dismiss_janitor() {
+    HAS_JANITOR.set(false);
 }
 
 fn step() {

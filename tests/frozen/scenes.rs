@@ -53,6 +53,7 @@ impl Setup {
     pub fn build(self) -> Scene {
         // With the same hashes each time, a command takes the same steps each time.
         zstore::hooks::fix_hash_seed(1);
+        zstore::hooks::dismiss_janitor();
         let clock = ManualClock::new(UNIX_EPOCH);
         let mut scene = Scene { store: Store::with_clock(clock.clone()), clock };
         (self.prepare)(&mut scene);
@@ -103,7 +104,6 @@ pub const TREE_BEHIND: Setup = Setup {
     prepare: |s| {
         s.fill(KEY, "abcde", 0);
         s.zadd(KEY, "c", 6.0).unwrap();
-        s.zadd(KEY, "d", 7.0).unwrap();
     },
 };
 
