@@ -8,6 +8,7 @@ use crate::clock::Millis;
 use crate::keyspace::{Cell, Generation, Key, Vacancy};
 use crate::log::{Log, Pinned, Receipt, Record};
 use crate::position::Position;
+use crate::reclaim;
 use crate::set::{Delta, NewState, Size, State, Turn};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::Waiter;
