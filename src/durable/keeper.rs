@@ -11,7 +11,7 @@ use crate::engine::{Engine, Stats};
 use crate::log::{Disk, Log, Offset, files};
 use crate::sync::Ordering::SeqCst;
 use crate::sync::{AtomicBool, Bell, Mutex, Waiter, thread};
-use crate::tuning::{LEAST_LOG_BEFORE_SAVE, UNSYNCED_LIMIT};
+use crate::tuning::{FILE_SEGMENT_BYTES, LEAST_LOG_BEFORE_SAVE, UNSYNCED_LIMIT};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// How soon it tries again to save.
@@ -100,10 +100,19 @@ impl Keeper {
     fn should_save(&self) -> bool {
         let (log, disk) = (self.log(), self.disk());
         let logged = log.end().saturating_sub(disk.saved()) as usize;
+        let memory = Stats::of(&self.saver.engine).bytes;
+        if disk.is_broken() {
+            return true;
+        }
+        if disk.is_failing() {
+            // A save frees the log's room on a full disk. But it ends a segment, which removals would miss if it failed.
+            let free = File::open(&disk.folder).ok().and_then(|folder| files::free_bytes(&folder));
+            let fits = free.map_or_else(|| log.has_spare_segment(), |free| free > memory as u64);
+            return fits && logged >= FILE_SEGMENT_BYTES;
+        }
         // A save costs about as much as the data is large, so this keeps its share of the work constant.
-        let is_long = logged > LEAST_LOG_BEFORE_SAVE && logged > 2 * Stats::of(&self.saver.engine).bytes;
-        // A save frees the log's room on a full disk. But it starts a segment, and so needs a spare one.
-        disk.is_broken() || if disk.is_failing() { logged > 0 && log.has_spare_segment() } else { is_long }
+        let history = logged + self.saver.saved_memory().saturating_sub(memory);
+        history > LEAST_LOG_BEFORE_SAVE.max(2 * memory)
     }
 
     fn keep_saving(&self) {
@@ -142,7 +151,7 @@ pub struct Running {
 impl Running {
     pub fn start(engine: Arc<Engine>, opened: Opened) -> io::Result<Self> {
         let keeper = Arc::new(Keeper {
-            saver: Saver::new(engine, opened.save_path),
+            saver: Saver::new(engine, opened.save_path, opened.saved_memory),
             recovery: opened.recovery,
             requests: Mutex::default(),
             save_is_due: Bell::new(),

@@ -31,6 +31,8 @@ pub struct Recovery {
 pub struct Opened {
     pub lock: File,
     pub save_path: PathBuf,
+    /// What the data of the save took in memory.
+    pub saved_memory: usize,
     pub recovery: Recovery,
 }
 
@@ -51,6 +53,7 @@ pub fn open(
     engine.clock.stop();
     let (hash, loaded) = load(store, &save_path, progress)?;
     let mut recovery = Recovery { loaded, ..Recovery::default() };
+    let saved_memory = store.stats().bytes;
     let named =
         control.and_then(|control| [control.next_save, control.save].into_iter().find(|save| save.hash == hash));
     let (save, resume) = match (control, named) {
@@ -60,7 +63,8 @@ pub fn open(
             recovery.replayed = end.records;
             // The save may have been renamed into place just before a crash, and must stay before older segments go.
             files::sync_folder(folder).map_err(OpenError::at(folder))?;
-            let (offset, later_bytes) = mend(&log_folder, save.cut.offset, &end).map_err(OpenError::at(&log_folder))?;
+            let (offset, later_bytes) =
+                mend(&log_folder, save.cut.offset, control.synced, &end).map_err(OpenError::at(&log_folder))?;
             recovery.torn_bytes = end.torn_bytes + later_bytes;
             (save, Cut { offset, generation: end.generation })
         }
@@ -79,7 +83,7 @@ pub fn open(
     let generation = engine.keyspace.generation(&engine.keyspace.pin()).number;
     engine.keyspace.journal.make_durable(disk, resume.generation.wrapping_sub(generation));
     engine::start_clock(&engine);
-    Ok(Opened { lock, save_path, recovery })
+    Ok(Opened { lock, save_path, saved_memory, recovery })
 }
 
 /// Creates a folder and those above it, so that they stay.
@@ -150,7 +154,7 @@ fn start_afresh(folder: &Path, log_folder: &Path) -> io::Result<Option<PathBuf>>
 
 /// Ends the log where the replay did, and syncs it. A crash at any step leaves a log that ends at the same place.
 /// Returns where the next segment starts, and the bytes that later ones held.
-fn mend(log_folder: &Path, first: Offset, end: &End) -> io::Result<(Offset, u64)> {
+fn mend(log_folder: &Path, first: Offset, synced: Offset, end: &End) -> io::Result<(Offset, u64)> {
     let path = |start| files::segment_path(log_folder, start);
     let mut later_bytes = 0;
     for start in files::segment_starts(log_folder)?.into_iter().filter(|&start| start > end.segment) {
@@ -170,6 +174,19 @@ fn mend(log_folder: &Path, first: Offset, end: &End) -> io::Result<(Offset, u64)
         next += HEADER_BYTES as u64;
         files::open(&path(end.segment))?.set_len(next - end.segment)?;
     }
-    files::segment_starts(log_folder)?.into_iter().try_for_each(|start| files::open(&path(start))?.sync_data())?;
+    let starts = files::segment_starts(log_folder)?;
+    let ends = starts.iter().skip(1).chain([&next]);
+    for (&start, _) in starts.iter().zip(ends).filter(|&(_, &end)| end > synced) {
+        sync_anew(&path(start), synced.saturating_sub(start))?;
+    }
     Ok((next, later_bytes))
+}
+
+/// Writes a file's bytes again before it syncs them. If the last process had a sync fail, the system may still show
+/// bytes that it has given up writing.
+fn sync_anew(path: &Path, from: u64) -> io::Result<()> {
+    let (file, bytes) = (files::open(path)?, fs::read(path)?);
+    let written = bytes.get(from as usize..written_len(&bytes) as usize).unwrap_or_default();
+    files::write_at(&file, written, from)?;
+    file.sync_data()
 }

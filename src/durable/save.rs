@@ -7,8 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::engine::{Capture, Engine, Purpose};
-use crate::log::{Disk, Log, Save};
+use crate::engine::{Capture, Engine, Purpose, Stats};
+use crate::log::{Disk, Log, Save, files};
 use crate::rdb::{self, Totals};
 use crate::sync::Mutex;
 
@@ -64,14 +64,22 @@ impl<W: Write> Write for Hashing<W> {
 pub struct Saver {
     pub engine: Arc<Engine>,
     pub path: PathBuf,
-    /// Held for the length of a save.
-    turn: Mutex<()>,
+    /// Held for the length of a save. True while a save has been renamed into place, but the log has not adopted it.
+    turn: Mutex<bool>,
+    /// What the data of the last save took in memory.
+    saved_memory: Mutex<usize>,
     status: Mutex<SaveStatus>,
 }
 
 impl Saver {
-    pub fn new(engine: Arc<Engine>, path: PathBuf) -> Self {
-        Saver { engine, path, turn: Mutex::new(()), status: Mutex::default() }
+    pub fn new(engine: Arc<Engine>, path: PathBuf, saved_memory: usize) -> Self {
+        Saver {
+            engine,
+            path,
+            turn: Mutex::new(false),
+            saved_memory: Mutex::new(saved_memory),
+            status: Mutex::default(),
+        }
     }
 
     pub fn log(&self) -> &Log {
@@ -86,10 +94,14 @@ impl Saver {
         self.status.lock().clone()
     }
 
+    pub fn saved_memory(&self) -> usize {
+        *self.saved_memory.lock()
+    }
+
     pub fn save(&self) -> io::Result<Totals> {
-        let (_turn, started) = (self.turn.lock(), Instant::now());
+        let (mut is_renamed, started) = (self.turn.lock(), Instant::now());
         self.status.lock().is_running = true;
-        let result = self.write();
+        let result = self.write(&mut is_renamed);
         let mut status = self.status.lock();
         (status.is_running, status.last_duration) = (false, Some(started.elapsed()));
         status.last_error = result.as_ref().err().map(io::Error::to_string);
@@ -101,14 +113,29 @@ impl Saver {
         result
     }
 
-    fn write(&self) -> io::Result<Totals> {
-        let mut file = rdb::Unfinished::create(&self.path)?;
+    fn write(&self, is_renamed: &mut bool) -> io::Result<Totals> {
+        // The log can name two saves, so the last one must be settled before there is a third.
+        self.settle(is_renamed)?;
+        let (mut file, memory) = (rdb::Unfinished::create(&self.path)?, Stats::of(&self.engine).bytes);
         let (totals, save) = file.write(|writer| {
             let (mut capture, mut writer) = (Capture::start(&self.engine, Purpose::Checkpoint), Hashing::new(writer));
             let totals = rdb::write_capture(&self.engine, &mut capture, &mut writer, |_| ())?;
             Ok((totals, Save { hash: writer.hash(), cut: capture.cut }))
         })?;
-        self.disk().adopt(save, || file.install())?;
+        self.disk().announce(save)?;
+        file.rename()?;
+        *is_renamed = true;
+        self.settle(is_renamed)?;
+        *self.saved_memory.lock() = memory;
         Ok(totals)
+    }
+
+    fn settle(&self, is_renamed: &mut bool) -> io::Result<()> {
+        if *is_renamed {
+            files::sync_folder(self.path.parent().expect("a save is in a folder"))?;
+            self.disk().adopt()?;
+            *is_renamed = false;
+        }
+        Ok(())
     }
 }

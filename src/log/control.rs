@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
-use super::frame::{Offset, hash};
+use super::frame::{HEADER_BYTES, Offset, hash};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"zstorlog");
 const VERSION: u64 = 1;
@@ -51,13 +51,17 @@ impl Control {
     pub fn parse(bytes: &[u8]) -> io::Result<Self> {
         let words: Vec<u64> = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
         let save = |words: &[u64]| Save { hash: words[0], cut: Cut { offset: words[1], generation: words[2] } };
+        // Far from overflowing, and where a record can start.
+        let is_offset = |word: &u64| (1..1 << 62).contains(word) && word.is_multiple_of(HEADER_BYTES as u64);
         match words[..] {
             [MAGIC, version, ..] if version != VERSION => Err(io::Error::new(
                 ErrorKind::Unsupported,
                 format!("the log has format {version}, and this version of zstore reads only format {VERSION}"),
             )),
             [MAGIC, _, .., synced, boot, checksum]
-                if words.len() == WORDS && checksum == hash(&bytes[..8 * (WORDS - 1)]) =>
+                if words.len() == WORDS
+                    && checksum == hash(&bytes[..8 * (WORDS - 1)])
+                    && [words[3], words[6], synced].iter().all(is_offset) =>
             {
                 Ok(Control { save: save(&words[2..]), next_save: save(&words[5..]), synced, boot })
             }

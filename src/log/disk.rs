@@ -116,8 +116,13 @@ impl Disk {
     }
 
     /// Threads that race to make one segment all open the same file, and change nothing in it.
-    fn try_segment(&self, start: Offset) -> io::Result<Segment> {
+    fn try_segment(&self, start: Offset, margin: usize) -> io::Result<Segment> {
         let file = files::open(&files::segment_path(&self.folder, start))?;
+        // An allocation that fails may keep what it got, which would leave a save no room at all.
+        let is_short = files::free_bytes(&file).is_some_and(|free| free < (FILE_SEGMENT_BYTES + margin) as u64);
+        if is_short && file.metadata()?.len() < FILE_SEGMENT_BYTES as u64 {
+            return Err(io::Error::new(io::ErrorKind::StorageFull, "no space left on device"));
+        }
         if files::preallocate(&file, FILE_SEGMENT_BYTES)? {
             return Segment::mapped(start, file);
         }
@@ -126,7 +131,7 @@ impl Disk {
 
     /// A segment that is needed now. Without a file, the log goes on in memory and is broken.
     pub fn segment(&self, start: Offset) -> Segment {
-        self.try_segment(start).unwrap_or_else(|error| {
+        self.try_segment(start, 0).unwrap_or_else(|error| {
             self.lose(start + FILE_SEGMENT_BYTES as u64, error);
             Segment::on_heap(start, FILE_SEGMENT_BYTES, None)
         })
@@ -134,7 +139,9 @@ impl Disk {
 
     /// Makes `count` segments in advance. They are the room that is left for removals once the disk is full.
     pub fn prepare(&self, chain: &Chain, count: usize, guard: &Guard) -> bool {
-        let extend = |last: &Segment| self.try_segment(last.end).map_err(|error| self.note(error)).ok();
+        const FOR_A_SMALL_SAVE: usize = FILE_SEGMENT_BYTES / 2;
+        let extend =
+            |last: &Segment| self.try_segment(last.end, FOR_A_SMALL_SAVE).map_err(|error| self.note(error)).ok();
         let last = (0..count).try_fold(chain.tail(guard), |last, _| {
             chain.after(last, guard).or_else(|| Some(chain.extend(last, extend(last)?, guard)))
         });
@@ -230,19 +237,27 @@ impl Disk {
         file.sync_data()
     }
 
-    /// Moves the log's beginning to `save`, which `install` renames into place. A crash may leave either file.
-    pub fn adopt(&self, save: Save, install: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        let update = |change: &dyn Fn(&mut Control)| {
-            let (control, file) = &mut *self.control.lock();
-            change(control);
-            self.synced.store(control.synced, SeqCst);
-            files::write_at(file, &control.to_bytes(), 0)?;
-            file.sync_data()
-        };
-        update(&|control| control.next_save = save)?;
-        install()?;
-        update(&|control| (control.save, control.synced) = (save, control.synced.max(save.cut.offset)))?;
-        self.saved.store(save.cut.offset, SeqCst);
-        files::remove_segments(&self.folder, |start| start < save.cut.offset)
+    /// Changes the control file, and syncs it.
+    fn update(&self, change: impl FnOnce(&mut Control)) -> io::Result<()> {
+        let (control, file) = &mut *self.control.lock();
+        change(control);
+        // Under the lock, so that the log does not heal in the middle of a sync that has found it broken.
+        self.synced.store(control.synced, SeqCst);
+        self.saved.store(control.save.cut.offset, SeqCst);
+        files::write_at(file, &control.to_bytes(), 0)?;
+        file.sync_data()
+    }
+
+    /// Names a save that is about to be renamed into place. A crash may leave either file.
+    pub fn announce(&self, save: Save) -> io::Result<()> {
+        self.update(|control| control.next_save = save)
+    }
+
+    /// Moves the log's beginning to the save that was announced, whose rename is on disk.
+    pub fn adopt(&self) -> io::Result<()> {
+        self.update(|control| {
+            (control.save, control.synced) = (control.next_save, control.synced.max(control.next_save.cut.offset));
+        })?;
+        files::remove_segments(&self.folder, |start| start < self.saved())
     }
 }

@@ -82,12 +82,31 @@ pub fn preallocate(file: &File, len: usize) -> io::Result<bool> {
             error => Err(error),
         };
     }
+    Ok(filesystem(file).is_some_and(|filesystem| EXT4_XFS_AND_TMPFS.contains(&(filesystem.f_type as u32))))
+}
+
+#[cfg(target_os = "linux")]
+fn filesystem(file: &File) -> Option<libc::statfs> {
+    use std::os::fd::AsRawFd;
     // SAFETY: the descriptor is open, and zeros are a valid `statfs`.
-    let kind = unsafe {
+    unsafe {
         let mut filesystem: libc::statfs = std::mem::zeroed();
-        (libc::fstatfs(file.as_raw_fd(), &raw mut filesystem) == 0).then_some(filesystem.f_type as u32)
-    };
-    Ok(kind.is_some_and(|kind| EXT4_XFS_AND_TMPFS.contains(&kind)))
+        (libc::fstatfs(file.as_raw_fd(), &raw mut filesystem) == 0).then_some(filesystem)
+    }
+}
+
+/// The room on the filesystem that has `file`, where the system says.
+#[cfg(target_os = "linux")]
+#[allow(clippy::unnecessary_cast, reason = "the fields' types differ between targets")]
+pub fn free_bytes(file: &File) -> Option<u64> {
+    // A filesystem without a size reports no blocks at all.
+    let filesystem = filesystem(file).filter(|filesystem| filesystem.f_blocks > 0)?;
+    Some((filesystem.f_bavail as u64).saturating_mul(filesystem.f_frsize as u64))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn free_bytes(_: &File) -> Option<u64> {
+    None
 }
 
 #[cfg(not(target_os = "linux"))]

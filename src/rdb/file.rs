@@ -78,9 +78,15 @@ impl<'p> Unfinished<'p> {
         Ok(filled)
     }
 
+    /// The caller has yet to sync the folder.
+    pub fn rename(self) -> io::Result<()> {
+        Ok(self.file.persist(self.path).map(drop)?)
+    }
+
     pub fn install(self) -> io::Result<()> {
-        self.file.persist(self.path)?;
-        sync_folder(folder_and_prefix(self.path)?.0)
+        let (folder, _) = folder_and_prefix(self.path)?;
+        self.rename()?;
+        sync_folder(folder)
     }
 }
 
