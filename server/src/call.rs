@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use zstore::{Members, Mode, Store, Transaction};
 
 use crate::client::Client;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, NOT_LOGGED, Outcome};
 use crate::resp::{Args, Reply};
 use crate::server::Server;
 use crate::spec::{Flags, Spec, Table};
@@ -35,6 +35,8 @@ pub(crate) struct Call<'a> {
     pub reply_start: usize,
     /// A read of one key sets this if its result shows that the key exists, which spares a look for INFO.
     pub found_key: bool,
+    /// What the store said before the command, as it cannot be asked inside a transaction.
+    has_lost_writes: bool,
 }
 
 impl<'a> Call<'a> {
@@ -47,14 +49,25 @@ impl<'a> Call<'a> {
         table: &'static Table<Action>,
         work: &'a Work,
     ) -> Self {
-        Self { args, reply_start: out.mark(), out, client, server, table, work, in_exec: false, found_key: false }
+        Self {
+            args,
+            reply_start: out.mark(),
+            out,
+            client,
+            server,
+            table,
+            work,
+            in_exec: false,
+            found_key: false,
+            has_lost_writes: false,
+        }
     }
 
     /// The call of a command that this one runs inside its transaction.
     #[inline]
     pub fn nested<'b>(&'b mut self, args: Args<'b>) -> Call<'b> {
         let call = Call::new(args, self.out, self.client, self.server, self.table, self.work);
-        Call { in_exec: true, reply_start: self.reply_start, ..call }
+        Call { in_exec: true, reply_start: self.reply_start, has_lost_writes: self.has_lost_writes, ..call }
     }
 
     /// The command's name, in lower case.
@@ -113,12 +126,30 @@ impl<'a> Call<'a> {
 impl Command {
     #[inline]
     pub fn run_directly(&self, call: &mut Call<'_>) -> Outcome {
-        (self.action.directly)(call, &call.server.store)?;
+        let store = &call.server.store;
+        call.has_lost_writes =
+            self.has(Flags::WRITE.and(Flags::SCRIPT).and(Flags::UNQUEUED)) && store.has_lost_writes();
+        self.check_log(call)?;
+        (self.action.directly)(call, store)?;
         self.note_awaited_keys(call.args, call);
-        self.finish(call, &call.server.store)
+        // A pop keeps its reply even so: an error would lose the members, and a crash only brings them back.
+        if self.has(Flags::WRITE) && store.has_lost_writes() && !self.name.contains("pop") {
+            return Err(NOT_LOGGED.into());
+        }
+        self.finish(call, store)
+    }
+
+    /// The store refuses additions by itself, and sooner. It cannot refuse removals.
+    #[inline]
+    fn check_log(&self, call: &Call<'_>) -> Outcome {
+        if self.has(Flags::WRITE) && call.has_lost_writes {
+            return Err(zstore::Error::LogFailed.into());
+        }
+        Ok(())
     }
 
     pub fn run_in_transaction(&self, call: &mut Call<'_>, transaction: &Transaction<'_>) -> Outcome {
+        self.check_log(call)?;
         let outcome = (self.action.in_transaction)(call, transaction).and_then(|()| self.finish(call, transaction));
         let counts = call.client.nested.command(self.name);
         counts.calls += 1;

@@ -1,5 +1,6 @@
 //! The state that a client's commands build up.
 
+use std::mem;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -8,8 +9,9 @@ use zstore::Watch;
 use crate::blocked::Blocked;
 use crate::lap::Lap;
 use crate::peers::{Activity, Peer};
+use crate::persistence::Fsync;
 use crate::resp::{Protocol, Requests};
-use crate::server::Shutdown;
+use crate::server::{Server, Shutdown};
 use crate::stats::Counts;
 
 pub(crate) struct Client {
@@ -32,6 +34,8 @@ pub(crate) struct Client {
     pub changes: u64,
     /// A BGSAVE that the saver has yet to hear of.
     pub wants_save: bool,
+    /// Whether this turn's replies are to wait for the disk.
+    pub wants_sync: bool,
 }
 
 /// The commands between MULTI and EXEC.
@@ -82,7 +86,14 @@ impl Client {
             nested: Counts::default(),
             changes: 0,
             wants_save: false,
+            wants_sync: false,
         }
+    }
+
+    /// Tells the saver of this client's writes.
+    pub fn report_changes(&mut self, server: &Server) {
+        self.wants_sync |= self.changes > 0 && server.settings.fsync() == Fsync::Always;
+        server.saver.note_changes(mem::take(&mut self.changes));
     }
 
     /// Makes the coming EXEC fail, if a transaction is open.

@@ -13,6 +13,7 @@ use tokio::task::{AbortHandle, spawn_blocking, yield_now};
 use tokio::time::{sleep, timeout};
 
 use crate::buffers;
+use crate::failure::NOT_LOGGED;
 use crate::limits::STALL_LIMIT;
 use crate::peers::Peer;
 use crate::server::Server;
@@ -56,7 +57,10 @@ impl Connection {
             buffers::borrow_output(&mut session.output);
             let mut step = session.run_on_event_loop();
             if let Step::NeedsWorker = step {
-                self.send_some(&mut session).await?;
+                // Replies that are held wait for the rest of their batch, to share its sync.
+                if session.held_from.is_none() {
+                    self.send_some(&mut session).await?;
+                }
                 (session, step) = on_worker(session, Session::run_on_worker).await?;
             }
             match step {
@@ -183,7 +187,17 @@ impl Connection {
         if self.unflushed && !writing { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 
+    /// All sending after a turn starts here, so this is where replies wait for the disk.
     async fn send_some(&mut self, session: &mut Session) -> io::Result<()> {
+        if let Some(first_reply) = session.held_from.take()
+            && let Err(error) = self.server.store.sync_async().await
+        {
+            // One error stands for all of those replies, so no later one could be matched to its request.
+            session.output.rewind(first_reply);
+            session.output.error(NOT_LOGGED.as_bytes());
+            _ = try_once(|context| self.poll_send(context, session)).await?;
+            return Err(error);
+        }
         try_once(|context| self.poll_send(context, session)).await.map(drop)
     }
 

@@ -5,6 +5,12 @@ use std::borrow::Cow;
 /// The most bytes of a client's argument that an error repeats.
 pub(crate) const MAX_ECHO_LEN: usize = 128;
 
+pub(crate) const LOG_FAILED: &str =
+    "MISCONF Errors writing to the log: the disk is full or has failed; INFO persistence has the cause";
+/// For writes that had been made by the time that the log failed.
+pub(crate) const NOT_LOGGED: &str =
+    "MISCONF Errors writing to the log: the last writes took effect in memory, but a crash may undo them";
+
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
 
 /// Whatever a failed command wrote to its reply is dropped.
@@ -63,6 +69,8 @@ impl From<zstore::Error> for Failure {
     fn from(error: zstore::Error) -> Self {
         match error {
             zstore::Error::SameKey => "ERR source and destination objects are the same".into(),
+            // The removals of a transaction must not go ahead without its additions.
+            zstore::Error::LogFailed => Self::from(LOG_FAILED).rolled_back(),
             _ => format!("ERR {error}").into(),
         }
     }

@@ -34,21 +34,27 @@ async fn serve(options: Options, threads: usize) -> anyhow::Result<()> {
     let mut signals = Signals::new()?;
     let mut settings = Settings::new(&options)?;
     let folder = Folder::open(options.dir.as_deref().unwrap_or(".".as_ref()))?;
-    // A server that was asked neither to save nor to use a folder locks it only at its first SAVE.
-    if options.dir.is_some() || !options.save.is_empty() {
-        folder.lock()?;
+    let (has_log, will_save) = (settings.has_log, !options.save.is_empty());
+    // A server that was asked neither to write nor to use a folder takes it only at its first SAVE.
+    if options.dir.is_some() || has_log || will_save {
+        folder.claim()?;
     }
     // Bound before the load, so that a taken port is reported at once.
     let listeners = sockets::listen(&options)?;
     let port = |with_tls| listeners.iter().find_map(|listener| listener.port(with_tls)).unwrap_or(0);
     (settings.port, settings.tls_port) = (port(false), port(true));
 
+    let load = move || {
+        let loaded = if has_log { folder.load_with_log() } else { folder.load_without_log(will_save) };
+        loaded.map(|store| (store, folder))
+    };
     let (store, folder) = tokio::select! {
-        loaded = spawn_blocking(|| folder.load().map(|store| (store, folder))) => loaded??,
+        loaded = spawn_blocking(load) => loaded??,
         () = signals.stop() => return Ok(()),
     };
     let slowlog = SlowLog::new(options.slowlog_log_slower_than, options.slowlog_max_len);
     let server = Server::new(store, settings, slowlog, Saver::new(folder, options.save));
+    server.saver.note_changes(server.log_watch.look(&server.store).map_or(0, |status| status.recovery.replayed));
     thread::Builder::new().name("saver".into()).spawn(|| server.saver.run(&server.store))?;
     spawn_blocking(|| server.note_loaded_members());
     tokio::spawn(keep_house(server));
@@ -96,6 +102,7 @@ async fn accept(listener: Listener, server: &'static Server) {
 async fn keep_house(server: &'static Server) {
     loop {
         sleep(Duration::from_secs(1)).await;
+        server.log_watch.look(&server.store);
         server.stats.peak_memory(memory::used());
         // Using a worker each second also keeps one alive. If the system then refuses more threads,
         // tokio queues heavy work for that one, where with none it would panic.

@@ -4,11 +4,11 @@ use std::net::IpAddr;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 
-use clap::builder::RangedU64ValueParser;
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, value_parser};
 
 use crate::limits::{MAX_SLOWLOG_LEN, PIPELINE_LENS, SCRIPT_MEMORY_LIMITS};
-use crate::persistence::SaveRules;
+use crate::persistence::{Fsync, SaveRules};
 use crate::tls::TlsOptions;
 
 #[derive(Args)]
@@ -74,7 +74,7 @@ pub(crate) struct Options {
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(..=MAX_SLOWLOG_LEN as u64))]
     pub slowlog_max_len: usize,
 
-    /// The folder of dump.rdb [default: the current one]
+    /// The folder of dump.rdb and the log [default: the current one]
     #[arg(long)]
     pub dir: Option<PathBuf>,
 
@@ -82,9 +82,22 @@ pub(crate) struct Options {
     /// "" turns both off
     #[arg(long, default_value = "60 1", value_name = "RULES")]
     pub save: SaveRules,
+
+    /// Log every write, so that a crash loses none [default: yes, but no with --save "" alone]
+    #[arg(long, ignore_case = true, value_name = "WHETHER")]
+    #[arg(value_parser = PossibleValuesParser::new(["yes", "no"]).map(|word| word.eq_ignore_ascii_case("yes")))]
+    appendonly: Option<bool>,
+
+    /// Sync the log to disk each second, or before each write's reply [default: everysec]
+    #[arg(long, ignore_case = true, value_name = "WHEN")]
+    pub appendfsync: Option<Fsync>,
 }
 
 impl Options {
+    pub fn has_log(&self) -> bool {
+        self.appendonly.unwrap_or(!self.save.is_empty() || self.appendfsync.is_some())
+    }
+
     /// The port without TLS. To Redis, 0 means none, and whoever sets up TLS or a Unix socket as for
     /// Redis must not be left with a way round it.
     pub fn plain_port(&self) -> Option<u16> {

@@ -11,7 +11,7 @@ use zstore::{MAX_MEMBER_LEN, Mode, ScanOptions, Store};
 use crate::blocked::Handover;
 use crate::memory;
 use crate::peers::Peers;
-use crate::persistence::Saver;
+use crate::persistence::{LogWatch, Saver};
 use crate::scripting::ScriptCache;
 use crate::settings::Settings;
 use crate::slowlog::SlowLog;
@@ -21,6 +21,7 @@ pub(crate) struct Server {
     pub store: Store,
     pub settings: Settings,
     pub saver: Saver,
+    pub log_watch: LogWatch,
     pub peers: Peers,
     pub scripts: ScriptCache,
     pub handover: Handover,
@@ -42,7 +43,7 @@ pub(crate) struct Server {
 /// Whether a shutdown saves first.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Shutdown {
-    /// `None` leaves it to the save rules.
+    /// `None` saves if there is a log or a save rule.
     pub save: Option<bool>,
     /// Stop even if the save fails.
     pub force: bool,
@@ -55,6 +56,7 @@ impl Server {
             store,
             settings,
             saver,
+            log_watch: LogWatch::default(),
             peers: Peers::default(),
             scripts: ScriptCache::default(),
             handover: Handover::default(),
@@ -98,18 +100,21 @@ impl Server {
     }
 
     /// Waits for running commands, saves, and ends the process's serving. If the save fails the
-    /// server goes on, because it holds the only copy of the data.
+    /// server goes on, because the dump is not current and may be all that is on disk.
     ///
     /// It may be called on an event loop, as no command can run meanwhile. So it needs no new thread.
     pub fn shut_down(&self, shutdown: Shutdown) -> anyhow::Result<()> {
         let exclusive = self.running.write();
-        let save = shutdown.save.unwrap_or_else(|| !self.saver.rules().is_empty());
+        let save = shutdown.save.unwrap_or_else(|| self.settings.has_log || !self.saver.rules().is_empty());
         if save
             && let Err(error) = self.saver.save(&self.store)
             && !shutdown.force
         {
-            tracing::error!("not shutting down, as that would lose data; SHUTDOWN NOSAVE stops anyway");
+            tracing::error!("not shutting down, as the dump lacks the latest writes; SHUTDOWN NOSAVE stops anyway");
             return Err(error);
+        }
+        if let Err(error) = self.store.sync() {
+            tracing::error!("the latest writes may be lost: {error}");
         }
         // No command may run after this point.
         std::mem::forget(exclusive);

@@ -46,6 +46,8 @@ pub(crate) struct Session {
     pub input: RequestReader,
     pub output: Reply,
     pub client: Client,
+    /// Where the replies start that may not go out until the log has been synced.
+    pub held_from: Option<usize>,
     server: &'static Server,
     /// The command of each request in the input's batch.
     commands: Vec<Option<&'static Command>>,
@@ -64,6 +66,7 @@ impl Session {
             input: RequestReader::default(),
             output: Reply::default(),
             client: Client::new(peer, !server.settings.has_password()),
+            held_from: None,
             server,
             commands: Vec::new(),
             next: 0,
@@ -117,7 +120,7 @@ impl Session {
         let Some(_running) = self.server.running.try_read() else {
             return Step::Paused;
         };
-        let commands_before = self.client.commands;
+        let (commands_before, first_reply) = (self.client.commands, self.output.mark());
         self.needs_input = false;
         // On a worker even a cheap command can wait for long.
         self.times_each = !matches!(lane, Lane::EventLoop) || self.server.slowlog.needs_each_time();
@@ -131,7 +134,10 @@ impl Session {
         if self.client.commands > commands_before {
             self.client.publish(self.output.protocol);
         }
-        self.server.saver.note_changes(mem::take(&mut self.client.changes));
+        self.client.report_changes(self.server);
+        if mem::take(&mut self.client.wants_sync) {
+            self.held_from.get_or_insert(first_reply);
+        }
         step
     }
 
@@ -169,7 +175,7 @@ impl Session {
             self.end_lap();
         }
         if mem::take(&mut self.client.wants_save) {
-            self.server.saver.note_changes(mem::take(&mut self.client.changes));
+            self.client.report_changes(self.server);
             self.server.saver.request();
         }
         Ok(())
@@ -226,7 +232,7 @@ impl Session {
             }
             outcome = job(self, &work);
         }
-        if let Err(Failure::Error(text)) = outcome {
+        if let Err(Failure::Error(text) | Failure::Rollback(text)) = outcome {
             self.output.rewind(mark);
             self.output.error(&text);
             self.client.lap.counts.note_error(&text);

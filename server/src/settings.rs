@@ -10,6 +10,7 @@ use parking_lot::RwLock;
 
 use crate::limits::{DEFAULT_MAX_REPLY_LEN, MAX_PASSWORD_LEN};
 use crate::options::Options;
+use crate::persistence::Fsync;
 
 /// File descriptors kept from clients, so that a full server can still save.
 const SPARE_FILES: usize = 32;
@@ -32,6 +33,8 @@ pub(crate) struct Settings {
     /// In milliseconds.
     pub script_time_limit: AtomicU32,
     pub script_memory_limit: AtomicUsize,
+    pub has_log: bool,
+    syncs_always: AtomicBool,
     password: RwLock<Option<Password>>,
     /// Mirrors `password`, to be read without its lock.
     has_password: AtomicBool,
@@ -57,6 +60,8 @@ impl Settings {
             max_reply_len: DEFAULT_MAX_REPLY_LEN.into(),
             script_time_limit: options.script_time_limit.get().into(),
             script_memory_limit: options.script_memory_limit.into(),
+            has_log: options.has_log(),
+            syncs_always: (options.appendfsync == Some(Fsync::Always)).into(),
             password: RwLock::default(),
             has_password: false.into(),
         };
@@ -66,6 +71,14 @@ impl Settings {
             password.map_err(|cause| anyhow!("{cause}; give one with --requirepass or ZSTORE_REQUIREPASS"))?,
         );
         Ok(settings)
+    }
+
+    pub fn fsync(&self) -> Fsync {
+        if self.syncs_always.load(Relaxed) { Fsync::Always } else { Fsync::Everysec }
+    }
+
+    pub fn set_fsync(&self, fsync: Fsync) {
+        self.syncs_always.store(fsync == Fsync::Always, Relaxed);
     }
 
     /// Tells whether `text` may become the password. Empty text means none.

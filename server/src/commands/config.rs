@@ -13,7 +13,7 @@ use crate::failure::{Failure, Outcome};
 use crate::limits::{Limits, MAX_SLOWLOG_LEN, PIPELINE_LENS, SCRIPT_MEMORY_LIMITS};
 use crate::log::{self, Level};
 use crate::options;
-use crate::persistence::{DUMP_NAME, SaveRules};
+use crate::persistence::{DUMP_NAME, Fsync, SaveRules};
 use crate::resp::number;
 use crate::server::Server;
 use crate::settings::{self, Password};
@@ -31,6 +31,8 @@ enum Setting {
     SlowLogLen,
     LogLevel,
     Save,
+    AppendOnly,
+    AppendFsync,
     RequirePass,
     ScriptTime,
     ScriptMemory,
@@ -67,7 +69,8 @@ const SETTINGS: &[(&str, Setting)] = &[
     ("dir", Setting::Dir),
     ("proto-max-bulk-len", Setting::MaxBulkLen),
     ("dbfilename", Setting::Constant(DUMP_NAME)),
-    ("appendonly", Setting::Constant("no")),
+    ("appendonly", Setting::AppendOnly),
+    ("appendfsync", Setting::AppendFsync),
     ("cluster-enabled", Setting::Constant("no")),
     ("databases", Setting::Constant("1")),
     ("maxmemory-policy", Setting::Constant("noeviction")),
@@ -86,6 +89,7 @@ enum Change {
     SlowLogLen(usize),
     LogLevel(Level),
     Save(SaveRules),
+    AppendFsync(Fsync),
     RequirePass(Option<Password>),
     ScriptTime(u32),
     ScriptMemory(usize),
@@ -108,6 +112,8 @@ impl Setting {
             Self::SlowLogLen => server.slowlog.max_len().to_string(),
             Self::LogLevel => log::level_name(),
             Self::Save => server.saver.rules().to_string(),
+            Self::AppendOnly => if settings.has_log { "yes" } else { "no" }.to_owned(),
+            Self::AppendFsync => settings.fsync().to_string(),
             Self::ScriptTime => settings.script_time_limit.load(Relaxed).to_string(),
             Self::ScriptMemory => settings.script_memory_limit.load(Relaxed).to_string(),
             Self::RequirePass => return (!settings.has_password()).then(String::new),
@@ -146,6 +152,9 @@ impl Setting {
                 Level::from_str(&text, true).map_err(|_| "argument must be nothing, error, warn, info or debug")?,
             ),
             Self::Save => Change::Save(text.parse().map_err(|_| "Invalid save parameters")?),
+            Self::AppendFsync => {
+                Change::AppendFsync(Fsync::from_str(&text, true).map_err(|_| "argument must be everysec or always")?)
+            }
             Self::RequirePass => Change::RequirePass(server.settings.check_password(value)?),
             Self::ScriptTime => Change::ScriptTime(within(integer()?, 1..=u32::MAX)?),
             Self::ScriptMemory => Change::ScriptMemory(within(size()?, SCRIPT_MEMORY_LIMITS)?),
@@ -215,6 +224,7 @@ pub fn set<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
             Change::SlowLogLen(len) => server.slowlog.set_max_len(len),
             Change::LogLevel(level) => log::set_level(level),
             Change::Save(rules) => server.saver.set_rules(rules),
+            Change::AppendFsync(fsync) => server.settings.set_fsync(fsync),
             Change::RequirePass(password) => server.settings.set_password(password),
             Change::ScriptTime(millis) => server.settings.script_time_limit.store(millis, Relaxed),
             Change::ScriptMemory(bytes) => server.settings.script_memory_limit.store(bytes, Relaxed),

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Write};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeVal;
@@ -72,7 +72,7 @@ pub fn info<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
         ],
     );
     memory(&mut report, call.server, &data);
-    persistence(&mut report, call.server);
+    persistence(&mut report, call);
     activity(&mut report, &totals, call.server.stats.expired_keys(&data));
     report.section("Replication", &[("role", &"master"), ("connected_slaves", &0)]);
     processor(&mut report);
@@ -147,29 +147,43 @@ fn commands(report: &mut Report<'_>, mut counts: Counts) {
     report.list("Errorstats", counts.errors_by_code.iter().map(line));
 }
 
-fn persistence(report: &mut Report<'_>, server: &Server) {
-    let status = server.saver.status();
-    let error = status.last_error.as_deref().map(|error| error.replace(['\r', '\n'], " "));
-    let mut fields: Vec<(&str, &dyn Display)> = Vec::new();
-    let changes = server.saver.changes();
-    let in_progress = u8::from(status.is_busy());
-    let last_save = unix_millis(status.last_save) / 1000;
-    let last_status = if error.is_some() { "err" } else { "ok" };
-    let last_seconds = status.last_duration.map_or(-1, |duration| duration.as_secs() as i64);
-    fields.extend::<[(&str, &dyn Display); 8]>([
-        ("loading", &0),
-        ("rdb_changes_since_last_save", &changes),
-        ("rdb_bgsave_in_progress", &in_progress),
-        ("rdb_last_save_time", &last_save),
-        ("rdb_last_bgsave_status", &last_status),
-        ("rdb_last_bgsave_time_sec", &last_seconds),
-        ("rdb_saves", &status.saves),
-        ("aof_enabled", &0),
-    ]);
-    if let Some(error) = &error {
-        fields.push(("rdb_last_save_error", error));
+fn persistence(report: &mut Report<'_>, call: &Call<'_>) {
+    let (server, status) = (call.server, call.server.saver.status());
+    let log = if call.in_exec { server.log_watch.last_seen() } else { server.log_watch.look(&server.store) };
+    // The log's rewrites are all the saves, with those that the store starts by itself.
+    let rewrites = log.as_ref().map(|log| log.saves.clone()).unwrap_or_default();
+    let failure = log.as_ref().and_then(|log| log.failure.as_ref()).map(ToString::to_string);
+    let verdict = |error: &Option<String>| if error.is_some() { "err" } else { "ok" }.to_owned();
+    let seconds = |duration: Option<Duration>| duration.map_or(-1, |duration| duration.as_secs() as i64).to_string();
+    let flag = |is_set: bool| u8::from(is_set).to_string();
+    let mut fields = vec![
+        ("loading", flag(false)),
+        ("rdb_changes_since_last_save", server.saver.changes().to_string()),
+        ("rdb_bgsave_in_progress", flag(status.is_busy())),
+        ("rdb_last_save_time", (unix_millis(status.last_save) / 1000).to_string()),
+        ("rdb_last_bgsave_status", verdict(&status.last_error)),
+        ("rdb_last_bgsave_time_sec", seconds(status.last_duration)),
+        ("rdb_saves", status.saves.to_string()),
+        ("aof_enabled", flag(log.is_some())),
+        ("aof_rewrite_in_progress", flag(rewrites.is_running || log.is_some() && status.is_busy())),
+        ("aof_rewrite_scheduled", flag(log.is_some() && status.requested && status.in_progress)),
+        ("aof_last_rewrite_time_sec", seconds(rewrites.last_duration)),
+        ("aof_last_bgrewrite_status", verdict(&rewrites.last_error)),
+        ("aof_rewrites", rewrites.count.to_string()),
+        ("aof_last_write_status", verdict(&failure)),
+    ];
+    if let Some(log) = &log {
+        let base = if rewrites.count > 0 { rewrites.last_bytes } else { log.recovery.loaded.bytes };
+        let sizes = [
+            ("aof_current_size", base + log.bytes),
+            ("aof_base_size", base),
+            ("aof_unsynced_size", log.unsynced_bytes),
+        ];
+        fields.extend(sizes.map(|(name, bytes)| (name, bytes.to_string())));
     }
-    report.section("Persistence", &fields);
+    let errors = [("rdb_last_save_error", status.last_error), ("aof_last_write_error", failure)];
+    fields.extend(errors.into_iter().filter_map(|(name, error)| Some((name, error?.replace(['\r', '\n'], " ")))));
+    report.list("Persistence", fields.into_iter());
 }
 
 fn human_size(bytes: usize) -> String {

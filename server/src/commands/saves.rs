@@ -1,4 +1,4 @@
-//! Saving, stopping, and moving single keys in Redis's format.
+//! Saving, waiting for the log, stopping, and moving single keys in Redis's format.
 
 use zstore::{Mode, Store, rdb};
 
@@ -15,7 +15,7 @@ const KEY_EXISTS: &str = "BUSYKEY Target key name already exists.";
 pub fn save(call: &mut Call<'_>) -> Outcome {
     call.work.heavy()?;
     // This client's earlier writes are about to be saved, and should not count as unsaved.
-    call.server.saver.note_changes(std::mem::take(&mut call.client.changes));
+    call.client.report_changes(call.server);
     call.server.saver.save(&call.server.store).map_err(|error| format!("ERR {error:#}"))?;
     call.out.ok();
     Ok(())
@@ -30,6 +30,34 @@ pub fn bgsave(call: &mut Call<'_>) -> Outcome {
     // The session asks for it, once a transaction that this may be part of has committed.
     call.client.wants_save = true;
     call.out.status(if busy || call.in_exec { "Background saving scheduled" } else { "Background saving started" });
+    Ok(())
+}
+
+/// A save is what lets the log start afresh.
+pub fn bgrewriteaof(call: &mut Call<'_>) -> Outcome {
+    call.client.wants_save = true;
+    let is_later = call.in_exec || call.server.saver.status().is_busy();
+    let when = if is_later { "scheduled" } else { "started" };
+    call.out.status(&format!("Background append only file rewriting {when}"));
+    Ok(())
+}
+
+pub fn waitaof(call: &mut Call<'_>) -> Outcome {
+    let (local, replicas) = (parse::integer(&call.args[1])?, parse::integer(&call.args[2])?);
+    let has_log = call.server.settings.has_log;
+    if !(0..=1).contains(&local) {
+        return Err("ERR value is out of range, value must between 0 and 1".into());
+    } else if parse::integer(&call.args[3])? < 0 {
+        return Err("ERR timeout is negative".into());
+    } else if replicas != 0 {
+        return Err("ERR WAITAOF waits only for this server's disk, so numreplicas must be 0".into());
+    } else if local == 1 && !has_log {
+        return Err("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.".into());
+    }
+    call.client.wants_sync = true;
+    call.out.array(2);
+    call.out.integer(has_log.into());
+    call.out.integer(0);
     Ok(())
 }
 

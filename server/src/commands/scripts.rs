@@ -9,7 +9,7 @@ use zstore::{Mode, Store, Transaction};
 
 use super::{parse, unknown};
 use crate::call::{Call, Command};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, LOG_FAILED, Outcome};
 use crate::resp::{Args, Reply};
 use crate::scripting::{self, Budget, Digest, Host, Origin, Script, Stop};
 use crate::spec::Flags;
@@ -114,6 +114,7 @@ fn failure(error: scripting::Error, Budget { time, memory, .. }: Budget) -> Fail
             Stop::Memory => format!("ERR the script needs more than {memory} bytes (script-memory-limit)"),
             Stop::Killed => "ERR Script killed by user with SCRIPT KILL".into(),
             Stop::ServerFull => "OOM the script's writes passed 'maxmemory'".into(),
+            Stop::LogFailed => LOG_FAILED.into(),
         },
     };
     Failure::from(cause).rolled_back()
@@ -147,6 +148,7 @@ impl Host for ScriptHost<'_, '_, '_> {
         match self.run_command(args) {
             Ok(()) => {}
             Err(Failure::Heavy) => return Err(Stop::Heavy),
+            Err(Failure::Rollback(text)) if *text == *LOG_FAILED.as_bytes() => return Err(Stop::LogFailed),
             Err(Failure::Rollback(_)) => return Err(Stop::ServerFull),
             Err(Failure::Error(text)) => {
                 self.call.out.rewind(mark);

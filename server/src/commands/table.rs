@@ -294,6 +294,9 @@ const SERVER: &[Command] = &[
     row("role", 1, FAST, NO_KEY, plain!(info::role), "Says that this is a master without replicas."),
     row("save", 1, STALL, NO_KEY, plain!(saves::save), "Saves, and replies when that is done."),
     row("bgsave", -1, ADMIN, NO_KEY, plain!(saves::bgsave), "Starts a save.").takes("[SCHEDULE]"),
+    row("bgrewriteaof", 1, ADMIN, NO_KEY, plain!(saves::bgrewriteaof), "Starts a save, which empties the log."),
+    row("waitaof", 4, NONE, NO_KEY, plain!(saves::waitaof), "Replies once all earlier writes are on disk.")
+        .takes("numlocal numreplicas timeout"),
     row("lastsave", 1, FAST, NO_KEY, plain!(saves::lastsave), "Gives the time of the last good save."),
     row("shutdown", -1, STALL, NO_KEY, plain!(saves::shutdown), "Saves, if saving is on, and stops the server.")
         .takes("[SAVE|NOSAVE] [FORCE]"),

@@ -38,7 +38,6 @@ const LEFT_OUT: &[(&str, &str)] = &[
         "asking client|pause client|unpause cluster failover migrate psync readonly readwrite replconf replicaof \
          slaveof sync trimslots wait",
     ),
-    ("zstore has no append-only file", "bgrewriteaof waitaof"),
     ("zstore has one user, whose password is requirepass", "acl"),
     ("zstore reports times in SLOWLOG and INFO COMMANDSTATS", "latency"),
     ("commands run in parallel, in no one order; SLOWLOG with slowlog-log-slower-than 0 shows the latest", "monitor"),

@@ -23,6 +23,7 @@ pub(crate) fn import(source: &Path, dir: &Path, replace: bool) -> anyhow::Result
         ensure!(!is_source, "{} is the source itself; choose another --dir", dump.display());
         ensure!(replace, "{} already exists; --replace overwrites it", dump.display());
     }
+    ensure!(replace || !folder.has_log(), "{} already has a log; --replace sets it aside", folder.path.display());
 
     let started = Instant::now();
     let (loaded, skipped) = rdb::import(source, &LoadOptions::new(), log_progress("reading"))
@@ -33,6 +34,9 @@ pub(crate) fn import(source: &Path, dir: &Path, replace: bool) -> anyhow::Result
     let mut out = io::stdout().lock();
     let (keys, members) = (loaded.totals.keys, loaded.totals.members);
     writeln!(out, "Imported {keys} sorted sets with {members} members into {}", dump.display())?;
+    if folder.has_log() {
+        writeln!(out, "Moved the old log to {}", folder.move_log_aside()?.display())?;
+    }
     if loaded.expired > 0 {
         writeln!(out, "Left out {} that had expired", loaded.expired)?;
     }

@@ -37,6 +37,8 @@ pub(crate) enum Stop {
     Killed,
     /// A command needed more memory than the server has.
     ServerFull,
+    /// One of its writes could not be logged.
+    LogFailed,
 }
 
 impl From<Stop> for mlua::Error {

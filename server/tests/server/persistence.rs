@@ -14,8 +14,11 @@ fn saved_board() -> TempDir {
     dir
 }
 
+/// Looks at the dump alone, as the log would make up for a save that is missing.
 fn assert_holds_board(dir: &Path) {
-    Server::start_in(dir, &[]).connect().expect("ZRANGE z 0 -1 WITHSCORES => [a 1 b 2]");
+    let copy = TempDir::new().unwrap();
+    fs::copy(dir.join("dump.rdb"), copy.path().join("dump.rdb")).unwrap();
+    Server::start_in(copy.path(), &[]).connect().expect("ZRANGE z 0 -1 WITHSCORES => [a 1 b 2]");
 }
 
 #[test]
@@ -45,12 +48,6 @@ fn nothing_is_lost_when_no_thread_can_be_started() {
     thread::sleep(std::time::Duration::from_secs(11));
     client.expect("FLUSHALL; ZADD z 1 a 2 b => +OK; :2");
     server.signal("TERM");
-    let has_stayed = || server.log().contains("not shutting down");
-    wait_until("the server has saved, or cannot", || has_stayed() || server.log().contains("stopped"));
-    if has_stayed() {
-        server.limit_address_space(rlimit::INFINITY);
-        server.signal("TERM");
-    }
     assert!(server.exit_status().success());
     assert_holds_board(dir.path());
 }
@@ -58,7 +55,7 @@ fn nothing_is_lost_when_no_thread_can_be_started() {
 #[test]
 fn a_write_acknowledged_during_a_shutdown_is_saved() {
     let dir = TempDir::new().unwrap();
-    let mut server = Server::start_in(dir.path(), &["--threads", "2"]);
+    let mut server = Server::start_in(dir.path(), &["--threads", "2", "--appendonly", "no"]);
     let (mut observer, writer) = (server.connect(), server.connect());
     let acknowledged = thread::scope(|scope| {
         let writing = scope.spawn(|| {
@@ -93,13 +90,14 @@ fn rules_and_bgsave_save_without_a_shutdown() {
 
 #[test]
 fn nothing_is_written_when_saving_is_off() {
-    for (flags, request) in [(&["--save", ""][..], "SHUTDOWN"), (&[], "SHUTDOWN NOSAVE")] {
+    for (flags, request) in [(&["--save", ""][..], "SHUTDOWN"), (&["--appendonly", "no"], "SHUTDOWN NOSAVE")] {
         let dir = TempDir::new().unwrap();
         let mut server = Server::start_in(dir.path(), flags);
         let mut client = server.connect();
         client.send(&format!("ZADD z 1 a; {request}"));
         assert!(server.exit_status().success());
-        assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), usize::from(dir.path().join("zstore.lock").exists()));
+        assert_eq!(dir.path().join("zstore.lock").exists(), flags[0] == "--appendonly");
     }
 }
 
