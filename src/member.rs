@@ -92,8 +92,13 @@ impl Member {
     #[inline]
     fn shared(&self) -> Option<ManuallyDrop<SharedBytes>> {
         let address = ptr::with_exposed_provenance(self.front as usize);
-        // SAFETY: `From` leaked the reference, and only `Drop` gives it up.
+        // SAFETY: `of_shared` leaked the reference, and only `Drop` gives it up.
         (self.back == SHARED).then(|| ManuallyDrop::new(unsafe { SharedBytes::from_raw(address) }))
+    }
+
+    /// `bytes` are too long to be inline.
+    pub(crate) fn of_shared(bytes: SharedBytes) -> Member {
+        Member { front: bytes.into_raw().expose_provenance() as u64, back: SHARED }
     }
 
     /// Another reference to the allocation behind a member too long to be inline.
@@ -138,8 +143,7 @@ impl From<&[u8]> for Member {
     fn from(bytes: &[u8]) -> Self {
         #[inline(never)]
         fn allocate(bytes: &[u8]) -> Member {
-            let address = SharedBytes::from_header_and_slice((), bytes).into_raw().expose_provenance();
-            Member { front: address as u64, back: SHARED }
+            Member::of_shared(SharedBytes::from_header_and_slice((), bytes))
         }
         inline(bytes).unwrap_or_else(|| allocate(bytes))
     }

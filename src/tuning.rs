@@ -55,7 +55,9 @@ pub const READ_BACKLOG: usize = sized(64, 3);
 /// One hold of the order lock applies whole commits until it has applied this weight.
 pub const CATCH_UP_STEP: usize = sized(128, 4);
 /// Beyond this backlog, a writer waits for the order lock,
-pub const BACKLOG_LIMIT: usize = sized(256, 5);
+pub const BACKLOG_LIMIT: usize = sized(8192, 5);
+/// or beyond this one if the set is being read in order, so that readers are not left with the writers' work,
+pub const BACKLOG_LIMIT_WITH_READERS: usize = sized(1024, 5);
 /// for this long at most while the tree stands still.
 pub const ORDER_PATIENCE: Duration = Duration::from_micros(sized(50_000, 200) as u64);
 
@@ -87,8 +89,12 @@ pub const PATIENCE: usize = sized(64, 0);
 pub const GARBAGE_BATCH_BYTES: usize = if cfg!(zstore_loom) { 1 } else { sized(32 << 10, 1 << 10) };
 /// A larger batch is freed by the janitor instead of by a passing call.
 pub const HEAVY_GARBAGE_BYTES: usize = sized(256 << 10, 16 << 10);
-/// Writers pay beyond this much garbage in its grace period, and beyond as much again in the landfill.
+/// Writers pay beyond this much garbage in its grace period,
 pub const GARBAGE_LIMIT: usize = if cfg!(zstore_loom) { 1 } else { sized(8 << 20, 4 << 20) };
+/// or this much in their own seat. An allocator's heap for each thread keeps the most that it ever had.
+pub const SEAT_GARBAGE_LIMIT: usize = 512 << 10;
+/// Those who add to the landfill empty it once it holds this much.
+pub const LANDFILL_LIMIT: usize = if cfg!(zstore_loom) { 1 } else { 2 << 20 };
 /// How long they wait for a pinned thread that holds the epoch back.
 pub const EPOCH_PATIENCE: Duration = Duration::from_millis(if cfg!(zstore_loom) { 0 } else { 500 });
 /// Whether freed memory is kept for reuse. Test builds free at once, for the sanitizers to see.

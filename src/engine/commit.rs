@@ -5,8 +5,8 @@ use triomphe::Arc;
 
 use super::shared::Engine;
 use crate::clock::Millis;
-use crate::keyspace::{Cell, Generation, Key, Vacancy};
-use crate::log::{Log, Pinned, Receipt, Record};
+use crate::keyspace::{Cell, Generation, Key};
+use crate::log::{Pinned, Receipt, Record};
 use crate::position::Position;
 use crate::reclaim;
 use crate::set::{Delta, NewState, Size, State, Turn};
@@ -29,12 +29,6 @@ pub enum Due {
 }
 
 pub type Dues = SmallVec<[Due; 1]>;
-
-/// What a write means to replace, as it was when the writer looked.
-enum Target<'g> {
-    State(&'g Cell, State<'g>),
-    Vacancy(Vacancy<'g>),
-}
 
 /// A pinned thread at one key.
 #[derive(Clone, Copy)]
@@ -68,52 +62,46 @@ impl<'g> Site<'g> {
     pub fn commit(self, current: Option<(&'g Cell, State<'g>)>, delta: &mut Delta<'g>, dues: &mut Dues) -> bool {
         let old = current.map(|(_, state)| state);
         let new = delta.next_state(old, self.engine.set_builder());
-        let target = match current {
-            Some((cell, old)) => Some(Target::State(cell, old)),
-            None => self.key.vacancy(self.pinned).map(Target::Vacancy),
+        let vacancy = if current.is_none() { self.key.vacancy(self.pinned) } else { None };
+        let mut record = None;
+        // The record is claimed after the head was loaded and before it is replaced, which gives the log its order.
+        if let Some(log) = self.pinned.journal.active() {
+            self.claim(record.insert(Record::new(log, self.generation.number)), current, delta, &new);
+        }
+        let published = match (current, vacancy) {
+            (Some((cell, old)), _) => cell.replace(old, new, self.pinned).map(|new| (cell, new)),
+            (None, Some(vacancy)) => vacancy.fill(new, self.pinned),
+            (None, None) => None,
         };
-        let published = target.and_then(|target| match self.pinned.journal.active() {
-            None => self.publish(target, new),
-            Some(log) => self.publish_logged(log, target, delta, new, dues),
-        });
-        published.map(|(cell, new)| self.follow(cell, old, new, dues)).is_some()
-    }
-
-    #[inline(always)]
-    fn publish(self, target: Target<'g>, new: NewState<'g>) -> Option<(&'g Cell, State<'g>)> {
-        match target {
-            Target::State(cell, old) => cell.replace(old, new, self.pinned).map(|new| (cell, new)),
-            Target::Vacancy(vacancy) => vacancy.fill(new, self.pinned),
-        }
-    }
-
-    /// The record is claimed after `target` was loaded and before it is replaced, which gives the log its order.
-    #[inline(never)]
-    fn publish_logged(
-        &self,
-        log: &Log,
-        target: Target<'g>,
-        delta: &Delta<'_>,
-        new: NewState<'g>,
-        dues: &mut Dues,
-    ) -> Option<(&'g Cell, State<'g>)> {
-        let mut record = Record::new(log, self.generation.number);
-        record.key(self.key.name);
-        delta.record(if let Target::State(_, old) = target { Some(old) } else { None }, &new, &mut record);
-        let offset = record.claim(self.pinned);
-        new.stamp().set(offset);
-        if let (Target::State(cell, old), Some(aside)) = (&target, self.engine.aside.load(self.pinned))
-            && aside.wants(self.generation.number, self.key, *old, offset)
-            // A state that was replaced before the cut must not pass for the key's at the cut.
-            && cell.is_at(*old, self.pinned)
+        if let Some(record) = &mut record
+            && let Some(receipt) = record.end(published.is_some(), self.pinned)
         {
-            aside.keep(self.key, *old, offset);
-        }
-        let published = self.publish(target, new);
-        if let Some(receipt) = record.end(published.is_some(), self.pinned) {
             dues.push(Due::Log(receipt));
         }
-        published
+        let Some((cell, new)) = published else { return false };
+        self.follow(cell, old, new, dues);
+        true
+    }
+
+    #[inline(never)]
+    fn claim(
+        self,
+        record: &mut Record<'_>,
+        current: Option<(&Cell, State<'_>)>,
+        delta: &Delta<'_>,
+        new: &NewState<'_>,
+    ) {
+        record.key(self.key.name);
+        delta.record(current.map(|(_, old)| old), new, record);
+        let offset = record.claim(self.pinned);
+        new.stamp().set(offset);
+        if let (Some((cell, old)), Some(aside)) = (current, self.engine.aside.load(self.pinned))
+            && aside.wants(self.generation.number, self.key, old, offset)
+            // A state that was replaced before the cut must not pass for the key's at the cut.
+            && cell.is_at(old, self.pinned)
+        {
+            aside.keep(self.key, old, offset);
+        }
     }
 
     /// Tries to empty a key whose deadline has passed. Whoever sees that does

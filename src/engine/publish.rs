@@ -5,7 +5,7 @@ use triomphe::Arc;
 use super::commit::{Due, Dues, Site};
 use super::shared::Engine;
 use crate::keyspace::{Generation, PerKey, Reservation};
-use crate::log::{Log, Offset, Pinned, Record};
+use crate::log::{Offset, Pinned, Record};
 use crate::set::{Delta, NewState};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::fence;
@@ -20,25 +20,25 @@ pub struct Outcome<'r> {
 }
 
 /// All that a transaction has done. Both lists are by key, and have `None` for a key that was not written.
-pub struct Ending<'r> {
+pub struct Ending<'r, 'e> {
     pub engine: &'r Engine,
     pub reservation: &'r Reservation<'r>,
-    pub outcomes: PerKey<Option<Outcome<'r>>>,
-    pub states: PerKey<Option<NewState<'r>>>,
+    pub outcomes: &'e [Option<Outcome<'r>>],
+    pub states: &'e mut [Option<NewState<'r>>],
     /// From which key to which, in the order in which they were made.
-    pub renames: &'r [(usize, usize)],
+    pub renames: &'e [(usize, usize)],
     pub flushes: bool,
 }
 
-impl<'r> Ending<'r> {
+impl<'r> Ending<'r, '_> {
     fn written(&self) -> impl Iterator<Item = (usize, &Outcome<'r>, &NewState<'r>)> {
-        let pairs = self.outcomes.iter().zip(&self.states).enumerate();
+        let pairs = self.outcomes.iter().zip(&*self.states).enumerate();
         pairs.filter_map(|(index, (outcome, state))| Some((index, outcome.as_ref()?, state.as_ref()?)))
     }
 
     /// Expiries come first, then the renames of sets that were there, and then what became of each key.
-    fn record(&self, log: &'r Log) -> Record<'r> {
-        let (reservation, mut record) = (self.reservation, Record::new(log, self.reservation.generation));
+    fn write_to(&self, record: &mut Record<'_>) {
+        let reservation = self.reservation;
         // Whose reserved set each key has, for one who has read the record so far.
         let has_set = |index| !self.flushes && !reservation.state(index).is_empty();
         let mut sets: PerKey<_> = (0..self.states.len()).map(|index| has_set(index).then_some(index)).collect();
@@ -63,18 +63,22 @@ impl<'r> Ending<'r> {
             if outcome.delta.keeps_set() && from.take_if(|&mut set| set != outcome.source).is_some() {
                 record.deleted();
             }
-            outcome.delta.record(from.map(|set| reservation.state(set)), state, &mut record);
+            outcome.delta.record(from.map(|set| reservation.state(set)), state, record);
         }
-        record
     }
 
     pub fn commit(&mut self, dues: &mut Dues) {
         let (keyspace, is_write) = (&self.engine.keyspace, self.flushes || self.written().next().is_some());
-        let log = || keyspace.journal.active().filter(|_| is_write);
+        let mut record = None;
+        let mut make_record = || {
+            if let Some(log) = keyspace.journal.active().filter(|_| is_write && record.is_none()) {
+                self.write_to(record.insert(Record::new(log, self.reservation.generation)));
+            }
+        };
         // A large record takes long, so it is made before pinning, unless the log is switched on just now.
-        let record = log().map(|log| self.record(log));
+        make_record();
         let pinned = &self.reservation.pin();
-        let mut record = record.or_else(|| log().map(|log| self.record(log)));
+        make_record();
         let offset = record.as_mut().map(|record| record.claim(pinned));
         offset.inspect(|&offset| self.set_aside(offset, pinned));
         if self.flushes {
@@ -112,7 +116,7 @@ impl<'r> Ending<'r> {
 
     fn publish(&mut self, pinned: &Pinned<'_>, dues: &mut Dues) {
         let (reservation, generation) = (self.reservation, self.engine.keyspace.generation(pinned));
-        let published = reservation.commit(&mut self.states, pinned);
+        let published = reservation.commit(self.states, pinned);
         // Pairs with `Cell::set_first_waiter`, for a waiter that found the key reserved and then empty.
         fence(SeqCst);
         // After a flush, nothing of this is left to count.

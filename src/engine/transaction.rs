@@ -64,7 +64,7 @@ fn run<T, E>(
     loop {
         let mut reservation = Reservation::new(&engine.keyspace, keys.len());
         if reservation.take(&keys, context::wait_at) {
-            let drafts = PerKey::with_capacity(keys.len());
+            let drafts = PerKey::new();
             let mut txn = Txn {
                 engine,
                 reservation: &reservation,
@@ -203,20 +203,27 @@ impl Txn<'_> {
 impl Txn<'_> {
     fn commit(&mut self, dues: &mut Dues) {
         let (engine, reservation, keys) = (self.engine, self.reservation, self.drafts.len());
-        let (mut outcomes, mut states) = (PerKey::with_capacity(keys), PerKey::with_capacity(keys));
+        let (mut outcomes, mut states) = (PerKey::new(), PerKey::new());
         for index in 0..keys {
             let (had_expired, draft) = (self.has_expired(index), self.drafts[index].get_mut());
             let source = draft.source();
-            let mut delta = draft.is_written.then(|| draft.take_delta(reservation.state(source), index));
-            states.push(
-                delta.as_mut().map(|delta| delta.next_state(Some(reservation.state(index)), engine.set_builder())),
-            );
-            outcomes.push(delta.map(|delta| Outcome { delta, source, had_expired }));
+            if !draft.is_written {
+                states.push(None);
+                outcomes.push(None);
+                continue;
+            }
+            outcomes.push(Some(Outcome {
+                delta: draft.take_delta(reservation.state(source), index),
+                source,
+                had_expired,
+            }));
+            let outcome = outcomes[index].as_mut().expect("it was just pushed");
+            states.push(Some(outcome.delta.next_state(Some(reservation.state(index)), engine.set_builder())));
         }
         // Only now, because a panic above frees the states and rolls back.
         self.drafts.clear();
-        Ending { engine, reservation, outcomes, states, renames: self.renames.get_mut(), flushes: self.flushes.get() }
-            .commit(dues);
+        let (outcomes, states, renames) = (&outcomes, &mut states, self.renames.get_mut());
+        Ending { engine, reservation, outcomes, states, renames, flushes: self.flushes.get() }.commit(dues);
     }
 }
 

@@ -77,7 +77,7 @@ impl Keyspace {
         Keyspace { current: AtomicArc::new(Some(Arc::new(Generation::new(0, &positions)))), positions, journal }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pin(&self) -> Pinned<'_> {
         self.journal.pin()
     }

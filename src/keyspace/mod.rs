@@ -11,6 +11,6 @@ mod shard;
 pub use cell::{Cell, Head, Hold};
 pub use deadlines::DeadlineIndex;
 pub use generation::{Generation, Keyspace};
-pub use key::{Key, Vacancy};
+pub use key::Key;
 pub use reservation::{PerKey, Reservation};
 pub use shard::Shard;

@@ -46,14 +46,13 @@ struct Reserved {
 }
 
 impl<'k> Reservation<'k> {
-    #[inline]
+    #[inline(always)]
     pub fn new(keyspace: &'k Keyspace, keys: usize) -> Self {
-        let (claims, keys) = (Claims::new(keys), PerKey::with_capacity(keys));
         Reservation {
             keyspace,
             generation: 0,
-            claims,
-            keys,
+            claims: Claims::new(keys),
+            keys: PerKey::new(),
             locked: 0,
             has_ended: false.into(),
             guard: OnceCell::new(),
@@ -68,7 +67,7 @@ impl<'k> Reservation<'k> {
         let generation = self.keyspace.generation(&guard);
         self.generation = generation.number;
         // Holding and reserving are barriers, between which cache misses would not overlap.
-        let mut found = PerKey::with_capacity(names.len());
+        let mut found = PerKey::new();
         for name in names {
             let key = generation.key_at(self.keyspace.positions.of(name), name);
             found.push((key, key.find(&guard).inspect(|cell| cell.prefetch_state())));
@@ -170,7 +169,7 @@ impl<'k> Reservation<'k> {
         kept_sets.sort_unstable();
         self.claims.commit();
 
-        let mut published = PerKey::with_capacity(states.len());
+        let mut published = PerKey::new();
         for ((cell, before), state) in self.reserved().zip(states) {
             // SAFETY: we reserved the cell, and the commit above made the state take effect. A replaced state is
             // retired unless some key still has its set.

@@ -53,7 +53,7 @@ impl Journal {
         Logging(Arc::clone(self))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pin(&self) -> Pinned<'_> {
         Pinned { guard: reclaim::pin(), journal: self }
     }

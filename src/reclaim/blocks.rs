@@ -9,7 +9,7 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use super::epoch::with_spares;
+use super::epoch::{borrow_spares, with_spares};
 use super::garbage::Garbage;
 pub use super::spares::ALIGN;
 use super::spares::Class;
@@ -20,7 +20,7 @@ pub fn allocate(size: usize) -> NonNull<u8> {
     let class = Class::of(size);
     // SAFETY: no class is empty.
     let block =
-        with_spares(|spares| spares.take(class)).or_else(|| NonNull::new(unsafe { alloc::alloc(class.layout()) }));
+        borrow_spares(|spares| spares.take(class)).or_else(|| NonNull::new(unsafe { alloc::alloc(class.layout()) }));
     block.unwrap_or_else(|| alloc::handle_alloc_error(class.layout()))
 }
 

@@ -10,7 +10,7 @@ use super::landfill;
 use crate::sync::Ordering::Relaxed;
 use crate::sync::statistic::AtomicU64;
 use crate::sync::{global, thread};
-use crate::tuning::{EPOCH_PATIENCE, GARBAGE_LIMIT};
+use crate::tuning::{EPOCH_PATIENCE, GARBAGE_LIMIT, LANDFILL_LIMIT, SEAT_GARBAGE_LIMIT};
 
 global! {
     /// The last epoch that a pinned thread held back for longer than writers wait.
@@ -25,7 +25,7 @@ pub fn garbage_bytes() -> usize {
 /// Holds a writer back, and sets it to freeing, if it has added to garbage that is over the limit.
 #[inline]
 pub fn pay() {
-    if DEBT.get().has_sealed {
+    if DEBT.get().seat_bytes > 0 {
         pay_what_is_due();
     }
 }
@@ -33,14 +33,15 @@ pub fn pay() {
 #[cold]
 fn pay_what_is_due() {
     let debt = DEBT.with(Cell::take);
-    if epoch::sealed_bytes() > GARBAGE_LIMIT {
+    let is_within_limits = || debt.seat_bytes <= SEAT_GARBAGE_LIMIT && epoch::sealed_bytes() <= GARBAGE_LIMIT;
+    if !is_within_limits() {
         // With more threads than cores, most are descheduled while pinned. Sleeping lets them finish.
         wait_for_grace(Some(EPOCH_PATIENCE), || {
             epoch::sweep();
-            epoch::sealed_bytes() <= GARBAGE_LIMIT
+            is_within_limits()
         });
     }
-    if debt.landfill_bytes > GARBAGE_LIMIT {
+    if debt.landfill_bytes > LANDFILL_LIMIT {
         landfill::empty();
     }
 }

@@ -49,6 +49,7 @@ struct Seat {
     open: RefCell<Batch>,
     /// Oldest first, each with the epoch in which it was sealed.
     sealed: RefCell<VecDeque<(u64, Batch)>>,
+    sealed_bytes: Cell<usize>,
     spares: Spares,
 }
 
@@ -63,7 +64,8 @@ global! {
 /// What a thread has run up since it last paid.
 #[derive(Clone, Copy, Default)]
 pub struct Debt {
-    pub has_sealed: bool,
+    /// The bytes that waited in its seat when it last sealed a batch.
+    pub seat_bytes: usize,
     /// The bytes that were in the landfill when it last retired something heavy.
     pub landfill_bytes: usize,
 }
@@ -73,7 +75,7 @@ thread_local! {
     /// The seat that this thread has, or had last.
     static SEAT: Cell<Option<&'static Seat>> = const { Cell::new(None) };
     static GUARDS: Cell<usize> = const { Cell::new(0) };
-    pub static DEBT: Cell<Debt> = const { Cell::new(Debt { has_sealed: false, landfill_bytes: 0 }) };
+    pub static DEBT: Cell<Debt> = const { Cell::new(Debt { seat_bytes: 0, landfill_bytes: 0 }) };
 }
 
 pub fn now() -> u64 {
@@ -122,6 +124,7 @@ fn take_any_seat() -> &'static Seat {
             has_sealed: Cell::new(false),
             open: RefCell::default(),
             sealed: RefCell::default(),
+            sealed_bytes: Cell::new(0),
             spares: Spares::new(),
         }));
         // SAFETY: the seat is ours unless the exchange succeeds.
@@ -155,6 +158,7 @@ impl Seat {
         let batch = self.open.take();
         if !batch.garbage.is_empty() {
             COLLECTOR.sealed_bytes.fetch_add(batch.bytes, Relaxed);
+            self.sealed_bytes.update(|bytes| bytes + batch.bytes);
             self.sealed.borrow_mut().push_back((after_unlinking(), batch));
         }
     }
@@ -164,6 +168,7 @@ impl Seat {
         loop {
             let (_, batch) = self.sealed.borrow_mut().pop_front_if(|(sealed, _)| *sealed + GRACE <= now())?;
             COLLECTOR.sealed_bytes.fetch_sub(batch.bytes, Relaxed);
+            self.sealed_bytes.update(|bytes| bytes - batch.bytes);
             if batch.bytes < HEAVY_GARBAGE_BYTES {
                 return Some(batch);
             }
@@ -224,6 +229,20 @@ pub fn is_pinned() -> bool {
     GUARDS.get() > 0
 }
 
+/// As `with_spares`, but a thread that is not pinned, as in a transaction, borrows its last seat for a moment.
+#[inline]
+pub fn borrow_spares<R>(use_spares: impl FnOnce(&Spares) -> Option<R>) -> Option<R> {
+    let (seat, is_pinned) = (SEAT.get().filter(|_| REUSES_MEMORY)?, GUARDS.get() > 0);
+    if !is_pinned && !seat.try_take() {
+        return None;
+    }
+    let result = use_spares(&seat.spares);
+    if !is_pinned {
+        seat.leave();
+    }
+    result
+}
+
 /// While this lives, nothing that the thread can reach is freed.
 pub struct Guard(&'static Seat);
 
@@ -260,7 +279,10 @@ impl Guard {
             seat.seal();
             seat.has_sealed.set(true);
             let heavy = (open_bytes >= HEAVY_GARBAGE_BYTES).then(landfill::bytes);
-            DEBT.set(Debt { has_sealed: true, landfill_bytes: heavy.unwrap_or(DEBT.get().landfill_bytes) });
+            DEBT.set(Debt {
+                seat_bytes: seat.sealed_bytes.get(),
+                landfill_bytes: heavy.unwrap_or(DEBT.get().landfill_bytes),
+            });
         }
     }
 

@@ -76,12 +76,19 @@ impl KnownEdit for Change {
 }
 
 impl<S: Owner> Commit<S> {
-    #[inline(always)]
+    /// How much of a commit is read by those who only find it at the head.
+    pub const HEAD_BYTES: usize = mem::offset_of!(Self, changes);
+
     pub(super) fn first(set: *const S, meta: Meta, size: Size) -> Self {
+        Commit::new(set, meta, size, Installation::done())
+    }
+
+    #[inline(always)]
+    fn new(set: *const S, meta: Meta, size: Size, installation: Installation) -> Self {
         Commit {
             meta,
             stamp: Stamp::new(),
-            installation: Installation::done(),
+            installation,
             next: AtomicPtr::new(ptr::null_mut()),
             set,
             number: 0,
@@ -118,10 +125,13 @@ impl<S: Owner> Commit<S> {
             weight += 1 + len / WEIGHT_BYTES;
         }
         let weight = u32::try_from(weight.max(1)).unwrap_or(u32::MAX);
-        let mut commit = Block::new_with(|| Commit::first(self.set, meta, size));
-        (commit.installation, commit.previous) = (installation, self);
-        (commit.number, commit.weight) = (self.number + u64::from(weight), weight);
-        mem::swap(&mut *commit.changes, changes);
+        let mut commit = Block::new_with(|| Commit::new(self.set, meta, size, installation));
+        (commit.previous, commit.number, commit.weight) = (self, self.number + u64::from(weight), weight);
+        // Copying the whole list would read in one piece what was just written in several, which stalls.
+        match changes.len() {
+            1 => commit.changes.push(changes.pop().expect("there is one")),
+            _ => mem::swap(&mut *commit.changes, changes),
+        }
         (commit, patch)
     }
 
@@ -249,7 +259,7 @@ impl<S: Owner> Commit<S> {
     ///
     /// # Safety
     /// The commit has taken effect, and `patch` came with it. Since before that the caller has held `guard`.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn complete(this: *mut Self, patch: &Patch<'_>, guard: &Guard) {
         // SAFETY: the caller's promise.
         unsafe {

@@ -10,6 +10,7 @@ use crate::Member;
 use crate::clock::Millis;
 use crate::order::{Change, Tree};
 use crate::table::Lookup;
+use crate::tuning::BUCKET_INLINE_LEN;
 
 /// The set that a delta's changes apply to.
 pub enum Base<'a> {
@@ -80,7 +81,9 @@ impl<'a> Delta<'a> {
     #[inline(always)]
     pub fn set(&mut self, member: &[u8], found: Found<'a>, new: Option<f64>) {
         if found.score != new {
-            let change = Change::new(Member::from(member), found.score, new);
+            // A long member that the table has is shared, however often it moves.
+            let shared = found.lookup.filter(|_| member.len() > BUCKET_INLINE_LEN).and_then(Lookup::long_name);
+            let change = Change::new(shared.unwrap_or_else(|| Member::from(member)), found.score, new);
             self.lookup = found.lookup.filter(|_| self.changes.is_empty());
             self.len = self.len.saturating_add_signed(change.growth());
             self.changes.push(change);
@@ -122,32 +125,35 @@ impl<'a> Delta<'a> {
         if self.len == 0 {
             return NewState::empty(version);
         }
-        let (view, is_moved) = match std::mem::replace(&mut self.base, Base::Current) {
-            Base::Current => (current.map_or_else(View::missing, State::view), false),
-            Base::Moved(state) => (state.view(), true),
-            Base::Nothing => (View::missing(), false),
-            Base::Built(content) => return self.apply_to_built(content, meta, builder).into(),
+        let from = match self.base {
+            Base::Current => current,
+            Base::Moved(state) => Some(state),
+            Base::Nothing => None,
+            Base::Built(_) => return self.apply_to_built(meta, builder).into(),
         };
-        match view.form {
-            Form::Packed(packed) => builder.apply_to_packed(packed, meta, &self.changes, self.len).into(),
-            Form::Indexed(head, _) => match builder.repack(head, meta, &self.changes, self.len) {
-                Some(packed) => Content::Packed(packed).into(),
-                None => {
-                    head.set().observer.get().inspect(|observer| observer.observe(&self.changes));
-                    let (mut commit, patch) = head.append(meta, &mut self.changes, self.lookup);
-                    if let Some(tree) = self.tree.take() {
-                        commit.bring_tree(tree);
-                    }
-                    if is_moved {
-                        commit.mark_moved();
-                    }
-                    NewState::appended(commit, patch)
-                }
-            },
+        let Some(head) = from.and_then(State::commit) else {
+            let Form::Packed(packed) = from.map_or_else(View::missing, State::view).form else {
+                unreachable!("it has no commit")
+            };
+            return builder.apply_to_packed(packed, meta, &self.changes, self.len).into();
+        };
+        if let Some(packed) = builder.repack(head, meta, &self.changes, self.len) {
+            return Content::Packed(packed).into();
         }
+        let (mut commit, patch) = head.append(meta, &mut self.changes, self.lookup);
+        if self.tree.is_some() {
+            self.tree.take().into_iter().for_each(|tree| commit.bring_tree(tree));
+        }
+        if let Base::Moved(_) = self.base {
+            commit.mark_moved();
+        }
+        NewState::appended(commit, patch)
     }
 
-    fn apply_to_built(&mut self, content: Content, meta: Meta, builder: SetBuilder<'_>) -> Content {
+    fn apply_to_built(&mut self, meta: Meta, builder: SetBuilder<'_>) -> Content {
+        let Base::Built(content) = std::mem::replace(&mut self.base, Base::Nothing) else {
+            unreachable!("the base is built")
+        };
         match content {
             Content::Packed(packed) if self.changes.is_empty() => Content::Packed(Packed::with_meta(packed, meta)),
             Content::Packed(packed) => builder.apply_to_packed(packed.view(), meta, &self.changes, self.len),

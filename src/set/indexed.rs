@@ -17,7 +17,9 @@ use crate::reclaim::{self, Block, Garbage, Guard};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{self, AtomicU64, Mutex, ReadMostlyLock, ReadMostlyReadGuard, ReadMostlyWriteGuard, statistic};
 use crate::table::{Patch, Table};
-use crate::tuning::{BACKLOG_LIMIT, CATCH_UP_STEP, ORDER_BATCH, ORDER_PATIENCE, READ_BACKLOG, WEIGHT_BYTES};
+use crate::tuning::{
+    BACKLOG_LIMIT, BACKLOG_LIMIT_WITH_READERS, CATCH_UP_STEP, ORDER_BATCH, ORDER_PATIENCE, READ_BACKLOG, WEIGHT_BYTES,
+};
 
 const KEEP_NONE: u64 = u64::MAX;
 
@@ -60,6 +62,8 @@ pub struct Indexed {
     applied: CachePadded<AtomicU64>,
     /// The value of `applied` at which a writer last waited in vain.
     stuck_at: statistic::AtomicU64,
+    /// Up to this commit number, the set counts as being read in order.
+    is_read_until: statistic::AtomicU64,
     order: ReadMostlyLock<Order>,
     /// Those who find the tree too far behind queue here. The first does the work, and the rest find it done.
     catching_up: Mutex<()>,
@@ -129,6 +133,7 @@ impl OwnedSet {
             gauge: gauge.clone(),
             applied: CachePadded::new(AtomicU64::new(0)),
             stuck_at: u64::MAX.into(),
+            is_read_until: 0.into(),
             order: ReadMostlyLock::new(Order { tree, applied: ptr::null_mut(), kept: None }),
             catching_up: Mutex::new(()),
         });
@@ -210,7 +215,7 @@ pub struct Turn {
 impl Turn {
     fn new(commit: &Commit, share: usize) -> Self {
         let set = commit.share_set();
-        let leave = set.backlog(commit.number).saturating_sub(share).min(BACKLOG_LIMIT);
+        let leave = set.backlog(commit.number).saturating_sub(share).min(BACKLOG_LIMIT_WITH_READERS);
         Turn { set, bytes: commit.size().bytes, target: commit.number, leave }
     }
 
@@ -232,8 +237,9 @@ impl Turn {
     pub fn take(self) -> bool {
         let Turn { set, bytes, target, leave } = self;
         while set.backlog(target) > leave && set.try_advance(target) {}
-        if set.backlog(target) > BACKLOG_LIMIT {
-            set.wait_and_advance(target);
+        let limit = if target < set.is_read_until.load(Relaxed) { BACKLOG_LIMIT_WITH_READERS } else { BACKLOG_LIMIT };
+        if set.backlog(target) > limit {
+            set.wait_and_advance(target, limit);
         }
         let is_reached = set.backlog(target) == 0;
         reclaim::release(set, bytes);
@@ -275,7 +281,7 @@ impl KeptOrder {
 impl Indexed {
     /// # Safety
     /// As for `Commit::complete`, and the commit is of this set.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn complete(&self, commit: *mut Commit, patch: &Patch<'_>, guard: &Guard) {
         // SAFETY: the caller's promise.
         let batches = unsafe {
@@ -304,13 +310,13 @@ impl Indexed {
     }
 
     /// Gives up once the tree has stood still for a while, and does not wait again until it has moved.
-    fn wait_and_advance(&self, target: u64) {
+    fn wait_and_advance(&self, target: u64, limit: usize) {
         while let applied = self.applied.load(Relaxed)
-            && self.backlog(target) > BACKLOG_LIMIT
+            && self.backlog(target) > limit
             && self.stuck_at.load(Relaxed) != applied
         {
             let has_advanced = self.catching_up.try_lock_for(ORDER_PATIENCE).is_some_and(|_turn| {
-                self.backlog(target) <= BACKLOG_LIMIT
+                self.backlog(target) <= limit
                     || self.order.try_write_for(ORDER_PATIENCE).map(|mut order| self.step(&mut order, target)).is_some()
             });
             if !has_advanced {
@@ -342,7 +348,13 @@ impl Indexed {
                     self.try_advance(head.number);
                 }
             }
-            _ => return self.catch_up(head.number, allowed),
+            _ => {
+                const MEMORY_OF_A_READ: u64 = 1 << 20;
+                if self.is_read_until.load(Relaxed) < head.number + MEMORY_OF_A_READ / 2 {
+                    self.is_read_until.store(head.number + MEMORY_OF_A_READ, Relaxed);
+                }
+                return self.catch_up(head.number, allowed);
+            }
         }
         self.order.read()
     }

@@ -53,7 +53,7 @@ impl<'a> State<'a> {
         let is_commit = raw.addr() & COMMIT_TAG != 0;
         // A state spans several cache lines, which then miss together.
         if is_commit {
-            prefetch_bytes(raw, size_of::<Commit>())
+            prefetch_bytes(raw, Commit::HEAD_BYTES)
         } else {
             prefetch_bytes(raw, TYPICAL_PACKED_BYTES)
         }
@@ -251,13 +251,17 @@ impl<'a> NewState<'a> {
     ///
     /// # Safety
     /// [`NewState::as_raw`] has taken effect, in place of the state that it was made from, while the caller held `pinned`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn into_published<'g>(self, pinned: &'g Pinned<'g>) -> State<'g> {
         let state = State(self.as_raw(), PhantomData);
         self.stamp().commit(pinned);
-        if let Kind::Appended(commit, patch) = &mut ManuallyDrop::new(self).0 {
+        if let Kind::Appended(commit, patch) = &self.0 {
             // SAFETY: the caller's promise.
-            unsafe { commit.set().complete(commit.as_ptr(), &mem::take(patch), pinned) };
+            unsafe { commit.set().complete(commit.as_ptr(), patch, pinned) };
+        }
+        match self.0 {
+            Kind::Whole(content) => mem::forget(content),
+            Kind::Appended(commit, _) => mem::forget(commit),
         }
         state
     }

@@ -3,6 +3,7 @@
 use super::records::read_value;
 use super::tags::tag;
 use super::{Bucket, Name, Records, Shape, Size, Slots};
+use crate::Member;
 use crate::position::Position;
 use crate::sync::AtomicU64;
 use crate::sync::Ordering::{Relaxed, Release};
@@ -70,6 +71,17 @@ impl<'a> Lookup<'a> {
     #[inline]
     pub fn bucket(self) -> Bucket<'a> {
         self.bucket
+    }
+
+    /// Another reference to the name, if it is still there and lives outside its bucket.
+    #[cold]
+    pub fn long_name(self) -> Option<Member> {
+        let records = self.bucket.records();
+        match records.stored_name(self.slot().filter(|&slot| records.slots().contains(slot))?) {
+            // SAFETY: a long name leaves only with its bucket.
+            Name::Long(long) => Some(unsafe { long.share() }),
+            Name::Inline(_) => None,
+        }
     }
 
     #[inline]

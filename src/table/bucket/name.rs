@@ -31,6 +31,13 @@ impl LongName {
         }
     }
 
+    /// # Safety
+    /// The table still has its reference.
+    pub(super) unsafe fn share(self) -> Member {
+        // SAFETY: the caller's promise, and the reference is only borrowed.
+        Member::of_shared(SharedBytes::clone(&ManuallyDrop::new(unsafe { SharedBytes::from_raw(self.bytes) })))
+    }
+
     /// Gives up the table's reference.
     ///
     /// # Safety
