@@ -141,7 +141,7 @@ pub struct Row {
 impl Row {
     pub fn new(case: &str, title: &str, unit: &str, target: Target, figures: Vec<Figure>) -> Self {
         let merit = |figure: &Figure| if unit.contains('/') { figure.median } else { figure.median.recip() };
-        let ours = figures.iter().find(|figure| figure.contender.starts_with("zstore"));
+        let ours = figures.iter().find(|figure| figure.contender.starts_with("zstore") && !figure.rival);
         let best = figures.iter().filter(|figure| figure.rival).max_by(|a, b| merit(a).total_cmp(&merit(b)));
         let ratio = ours.zip(best).map(|(ours, best)| merit(ours) / merit(best));
         let met = match target {

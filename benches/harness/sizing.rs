@@ -154,7 +154,9 @@ struct Report {
 
 pub fn run(options: &Options) -> Result<()> {
     let roles = options.roles()?;
+    ensure!(!options.contender.iter().any(|kind| kind.has_log()), "contenders with a log run only in `compare`");
     let mut kinds = Kind::selected(&options.contender);
+    kinds.retain(|kind| !kind.has_log());
     kinds.retain(|&kind| {
         let beyond = roles.iter().find_map(|role| role.beyond(kind));
         beyond.inspect(|op| eprintln!("leaving out {}, which cannot do {op}", kind.name())).is_none()

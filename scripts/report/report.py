@@ -31,6 +31,8 @@ NOT_MEASURED = "Not measured yet: run `scripts/compare`."
 DATA = {
     "1m": "1M members",
     "sides": "1M members",
+    "log-cost": "1M members, against the log off",
+    "log-peers": "1M members, against one write call each",
     "edges": "",
     "1m-long": "1M long members",
     "1k": "1,000 members",
@@ -54,6 +56,10 @@ DATA = {
     "32-clients": "32 clients, unpipelined",
     "other": "pipeline 64",
     "stall": "longest ZSCORE beside it",
+    "everysec": "pipeline 64, appendfsync everysec",
+    "always": "50 clients, appendfsync always",
+    "1m-log": "1M members and 1M logged writes",
+    "5m-keys": "5M keys, with the log on",
     "5m": "5M members",
     "500k-keys": "500,000 keys",
     "500k": "500,000 members",
@@ -80,13 +86,15 @@ SECTIONS = {
         ],
         "Library, small keys, ties, queues, set algebra and leaderboards",
     ),
+    "log": ("library", ["log-cost", "log-peers"], None),
     "sides": ("library", ["sides"], None),
     "edges": ("library", ["edges"], None),
     "memory": ("library", ["per-member", "per-key"], None),
     "server": ("server", ["pipelined", "1-client", "32-clients"], "Server, 1M members, one core"),
+    "server-log": ("server", ["everysec", "always"], None),
     "stalls": ("server", ["stall"], None),
     "commands": ("server", ["other"], "Server, the other commands"),
-    "persistence": ("persistence", ["5m", "500k-keys", "500k", "50k-keys"], None),
+    "persistence": ("persistence", ["5m", "500k-keys", "500k", "50k-keys", "1m-log", "5m-keys"], None),
 }
 
 HEADLINE = ["scan", "write-scan-1", "zadd-1", "zadd-16", "zscore-2", "zrank-2", "top10-2", "mixed-2", "mixed-16"]

@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::boards::Play;
-use crate::contenders::Kind::{Btree, BtreeArc, Indexset, IndexsetArc, Skiplist, SkiplistArc, Zstore};
+use crate::contenders::Kind::{
+    Btree, BtreeArc, BtreeLog, Indexset, IndexsetArc, IndexsetLog, Skiplist, SkiplistArc, Zstore, ZstoreLog,
+};
 use crate::contenders::{Algebra, Kind};
 use crate::dataset::Scores;
 use crate::mix::{Choice, Mix};
@@ -79,18 +81,20 @@ pub enum Rivals {
     LockFree,
     /// The peers that give zstore's guarantee.
     Atomic,
+    /// zstore itself, without its log.
+    LogOff,
     None,
 }
 
 impl Rivals {
     pub fn include(self, kind: Kind) -> bool {
-        kind.is_peer()
-            && match self {
-                Self::All => true,
-                Self::LockFree => !kind.is_atomic(),
-                Self::Atomic => kind.is_atomic(),
-                Self::None => false,
-            }
+        match self {
+            Self::All => kind.is_peer(),
+            Self::LockFree => kind.is_peer() && !kind.is_atomic(),
+            Self::Atomic => kind.is_peer() && kind.is_atomic(),
+            Self::LogOff => kind == Zstore,
+            Self::None => false,
+        }
     }
 }
 
@@ -274,12 +278,21 @@ pub fn groups() -> Vec<Group> {
             calls("mixed", 2),
         ]
     };
+    let logged = |rivals, ratio| [1, 2].map(|count| calls("zadd", count).beats(rivals, ratio)).into();
     let both_sides = [(1, 1), (4, 1), (8, 8), (32, 2), (2, 32)].map(sides).into();
     let ten_million = basics().into_iter().chain([calls("mixed", 2).zipf()]).chain(extras()).collect();
 
     vec![
         group("1m", 1, short(MILLION), million),
         Group { contenders: &[Zstore, Indexset], ..group("sides", 1, short(MILLION), both_sides) },
+        Group {
+            contenders: &[ZstoreLog, Zstore],
+            ..group("log-cost", 1, short(MILLION), logged(Rivals::LogOff, 0.75))
+        },
+        Group {
+            contenders: &[ZstoreLog, IndexsetLog, BtreeLog],
+            ..group("log-peers", 1, short(MILLION), logged(Rivals::Atomic, 3.0))
+        },
         group("1m-long", 1, Members::Generated(MILLION, 36..=40), long),
         group("1k", 1, short(1_000), thousand),
         group("words", 1, Members::WordList(1), words()),

@@ -14,7 +14,7 @@ use rand::{RngExt, SeedableRng};
 use zstore::{End, Members, Store};
 
 use super::boards::memory_against_a_set;
-use crate::contenders::Kind;
+use crate::contenders::{Kind, folder_on_disk};
 use crate::memory;
 use crate::names::Names;
 use crate::results::{Figure, Row, Target, median};
@@ -41,6 +41,7 @@ pub const ALL: &[Edge] = &[
     edge("zmscore", "ZMSCORE of 300,000 beside ZADDs of 513, against alone", 2.0, "times", zmscore),
     edge("dbsize", "longest DBSIZE with 1M deadlines", 1.0, "ms", dbsize),
     edge("timeout", "a 50 ms future after FLUSHALL of 5M keys", 60.0, "ms", timeout),
+    edge("save-delay", "longest ZADD beside a save of 5M keys, with the log on", 10.0, "ms", save_delay),
     edge("futures", "each of 32,000 futures on a key, against 4,000", 2.0, "times", futures),
     edge("batch-513", "CPU for ZADDs of 513, against 512", 2.0, "times", batches),
     edge("member-65", "CPU for a key with a member of 65 bytes, against 64", 2.0, "times", long_member),
@@ -152,6 +153,27 @@ fn timeout(store: &Store) -> Result<f64> {
         Ok(())
     })?;
     Ok(took * 1e3)
+}
+
+fn save_delay(_: &Store) -> Result<f64> {
+    const KEYS: u32 = 5_000_000;
+    let folder = folder_on_disk();
+    let store: &Store = Box::leak(Box::new(Store::open(&folder)?));
+    for number in 0..KEYS {
+        store.zadd(number.to_be_bytes(), "member", 0.0)?;
+    }
+    let rng = &mut SmallRng::seed_from_u64(0);
+    median_of_three(|_| {
+        thread::scope(|scope| {
+            let (saver, mut longest) = (scope.spawn(|| store.save()), 0.0_f64);
+            while !saver.is_finished() {
+                let (key, score) = (rng.random_range(0..KEYS).to_be_bytes(), rng.random());
+                longest = longest.max(seconds(|| Ok(store.zadd(key, "member", score).map(drop)?))?);
+            }
+            ensure!(saver.join().expect("the saver panicked")?.keys == u64::from(KEYS), "the save lacks keys");
+            Ok(longest * 1e3)
+        })
+    })
 }
 
 fn futures(store: &Store) -> Result<f64> {

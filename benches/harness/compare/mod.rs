@@ -73,7 +73,10 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(plan) = plans.iter().find(|plan| matches!(plan.group.members, cases::Members::WordList(_))) {
         plan.group.dataset(&options.word_list).context("the `words` cases need wamerican-huge or --word-list")?;
     }
-    let mut board = Scoreboard::new(kinds.iter().map(|kind| kind.name()).collect(), &comparison.output);
+    let is_used = |kind: &&Kind| {
+        plans.iter().any(|plan| plan.kinds.contains(kind)) || **kind == Kind::Zstore && !edges.is_empty()
+    };
+    let mut board = Scoreboard::new(kinds.iter().filter(is_used).map(|kind| kind.name()).collect(), &comparison.output);
     for plan in plans {
         let start = Instant::now();
         plan.run_in_children(&mut board).with_context(|| format!("the cases on {} failed", plan.group.name))?;
@@ -122,7 +125,10 @@ impl Plan<'_> {
         for (case, seed) in self.cases.iter().zip(1..) {
             bench.run(case, seed)?.iter().try_for_each(child::report)?;
         }
-        std::mem::forget(bench);
+        // A store with a log has a folder to remove.
+        if !self.kinds.iter().any(|kind| kind.has_log()) {
+            std::mem::forget(bench);
+        }
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use ecow::EcoBytes;
 
 use super::lock_free::LockFree;
 use super::locked::Locked;
+use super::logging::{Appending, Durable};
 use super::peer::Entry;
 
 type Indexset<M> = Locked<M, indexset::BTreeSet<Entry<M>>>;
@@ -71,6 +72,12 @@ contenders! { $
     Skiplist("skiplist", Skiplist): LockFree<EcoBytes> = LockFree::default();
     /// The same, with every member behind an Arc
     SkiplistArc("skiplist-arc", Skiplist): LockFree<Arc<[u8]>> = LockFree::default();
+    /// zstore with its log on: only for `compare`
+    ZstoreLog("zstore-log", Zstore): Durable = Durable::open();
+    /// indexset, with a `write` call for each change: only for `compare`
+    IndexsetLog("indexset-log", Indexset): Appending<EcoBytes, indexset::BTreeSet<Entry<EcoBytes>>> = Appending::create();
+    /// btree, with a `write` call for each change: only for `compare`
+    BtreeLog("btree-log", Btree): Appending<EcoBytes, BTreeSet<Entry<EcoBytes>>> = Appending::create();
 }
 
 /// Contenders of one family can do the same things.
@@ -91,6 +98,10 @@ impl Kind {
 
     pub fn is_peer(self) -> bool {
         self.family() != Family::Zstore
+    }
+
+    pub fn has_log(self) -> bool {
+        matches!(self, Self::ZstoreLog | Self::IndexsetLog | Self::BtreeLog)
     }
 
     pub fn has_rank(self) -> bool {

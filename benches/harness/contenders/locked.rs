@@ -186,6 +186,14 @@ impl<M: Form, O: OrderIndex<M>> Locked<M, O> {
         let set = get_or_create(&self.keyspace, key, || RwLock::new(Set::new(Vec::new())));
         write(&mut set.write())
     }
+
+    /// Runs `then` under the set's lock, as a log must if its order is to be that of the writes.
+    pub fn zadd_and_then(&self, key: &[u8], member: &[u8], score: f64, then: impl FnOnce()) {
+        self.write(key, |set| {
+            set.update(member, |_| score);
+            then();
+        });
+    }
 }
 
 impl<M: Form, O: OrderIndex<M>> Contender for Locked<M, O> {

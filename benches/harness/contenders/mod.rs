@@ -4,6 +4,7 @@ mod embedded;
 mod kinds;
 mod lock_free;
 mod locked;
+mod logging;
 mod peer;
 
 use std::ops::Range;
@@ -11,6 +12,7 @@ use std::ops::Range;
 use zstore::{Pattern, ScanOptions};
 
 pub(crate) use self::kinds::{AnyContender, Kind, with_contender};
+pub(crate) use self::logging::folder_on_disk;
 use crate::digest::Digest;
 
 /// Sorted sets under keys. Scores are never NaN. The methods that panic by

@@ -4,6 +4,7 @@
 //! have 100,000, 100,000 and 1,000; each `small:` key has ten. A script that
 //! removes something also adds it, so the sets keep their sizes.
 
+use super::process::Log;
 use crate::results::Target;
 
 #[derive(Clone, Copy)]
@@ -50,6 +51,7 @@ pub struct Case {
     pub name: String,
     pub title: String,
     pub job: Job,
+    pub log: Log,
 }
 
 /// (name, requests, the rate that is judged, the ratio due with pipeline 64)
@@ -127,7 +129,7 @@ const STALLS: [(&str, &str); 2] =
 pub fn all() -> Vec<Case> {
     let case = |title: &str, group, job| {
         let name = title.to_lowercase().replace(" + ", "+").replace(' ', "-");
-        Case { name: format!("{name}/{group}"), title: title.into(), job }
+        Case { name: format!("{name}/{group}"), title: title.into(), job, log: Log::Off }
     };
     let load = |requests, connections, pipeline, rates| Job::Load { requests, connections, pipeline, rates };
     let level = |per| vec![(per, Target::Ratio(1.0))];
@@ -149,5 +151,14 @@ pub fn all() -> Vec<Case> {
         case("Lua limiter", "pipelined", load(Requests::Limiter, 4, 64, limiter_rates)),
         case("endless script", "stall", Job::EndlessScript),
     ];
-    [pipelined, alone, crowd].into_iter().flatten().chain(others).chain(stalls).chain(scripts).collect()
+    let [(_, zadd, ..), (_, zincrby, ..), ..] = MAIN;
+    let logged = |title, group, log, job| Case { log, ..case(title, group, job) };
+    let fourfold = || vec![(Per::Second, Target::Ratio(4.0))];
+    let logs = [
+        logged("ZADD", "everysec", Log::EverySecond, load(zadd, 4, 64, fourfold())),
+        logged("ZINCRBY", "everysec", Log::EverySecond, load(zincrby, 4, 64, fourfold())),
+        logged("ZADD", "always", Log::Always, load(zadd, 50, 1, level(Per::Second))),
+        logged("ZADD pipelined", "always", Log::Always, load(zadd, 50, 64, level(Per::Second))),
+    ];
+    [pipelined, alone, crowd].into_iter().flatten().chain(others).chain(stalls).chain(scripts).chain(logs).collect()
 }

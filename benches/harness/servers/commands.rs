@@ -8,12 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Options;
 use super::cases::{self, Case, Job, LIMITER, LIMITER_WINDOW, Per, Requests};
 use super::client::{Client, encode};
-use super::process::Server;
+use super::process::{Log, Server};
 use super::script::{Numbers, SMALL_KEYS, Script, scattered, send_members};
 use crate::results::{Row, Scoreboard, Target};
 
 const MEMBERS: u64 = 1_000_000;
 const LONGEST_STALL_MS: f64 = 10.0;
+/// With a log, a turn lasts this many times as long, so that by default it holds one of the syncs of each second.
+const LOGGED_TIME_FACTOR: u32 = 10;
 /// How long an endless script is left to run.
 const ENDLESS: Duration = Duration::from_millis(300);
 
@@ -27,14 +29,16 @@ pub fn run(options: &Options) -> Result<()> {
     let [client_core, .., server_core] = core_affinity::get_core_ids().unwrap_or_default()[..] else {
         bail!("the server comparison needs two cores");
     };
-    let servers = options.start_servers(Some(server_core.id))?;
     ensure!(core_affinity::set_for_current(client_core), "cannot pin the client to core {}", client_core.id);
-    let mut subjects = servers.into_iter().map(Subject::fill).collect::<Result<Vec<_>>>()?;
 
     let mut board = Scoreboard::new(options.names(), &options.comparison.output);
-    for case in &cases {
-        let rows = run_case(options, case, &mut subjects).with_context(|| case.name.clone())?;
-        rows.into_iter().for_each(|row| board.add(row));
+    for cases in cases.chunk_by(|one, next| one.log == next.log) {
+        let servers = options.start_servers(Some(server_core.id), cases[0].log)?;
+        let mut subjects = servers.into_iter().map(Subject::fill).collect::<Result<Vec<_>>>()?;
+        for case in cases {
+            let rows = run_case(options, case, &mut subjects).with_context(|| case.name.clone())?;
+            rows.into_iter().for_each(|row| board.add(row));
+        }
     }
     board.finish()
 }
@@ -43,8 +47,10 @@ fn run_case(options: &Options, case: &Case, subjects: &mut [Subject]) -> Result<
     let comparison = &options.comparison;
     match case.job {
         Job::Load { requests, connections, pipeline, ref rates } => {
+            let duration = comparison.duration * if case.log == Log::Off { 1 } else { LOGGED_TIME_FACTOR };
             let samples = comparison.interleave(subjects.len(), |index, _| {
-                subjects[index].load(requests, connections, pipeline, comparison.duration)
+                let rate = subjects[index].load(requests, connections, pipeline, duration)?;
+                subjects[index].server.finish_rewrite().map(|()| rate)
             })?;
             let counted = if matches!(requests, Requests::Zscan) { "members" } else { "calls" };
             let row = |&(per, target): &(Per, Target)| {
@@ -95,6 +101,7 @@ impl Subject {
         }
         client.finish()?;
         ensure!(client.call("ZCARD board")? == format!(":{MEMBERS}\r\n"), "{} lost members", server.name);
+        server.finish_rewrite()?;
         Ok(Self { server, numbers: Numbers::new(MEMBERS), next_page: 0, scan_pages: Vec::new() })
     }
 

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use self::process::Server;
+use self::process::{Log, Server};
 use crate::results::{Comparison, Figure};
 
 #[derive(Args)]
@@ -32,8 +32,8 @@ pub struct Options {
 
 impl Options {
     /// Starts each server that was given, empty, on `core` or on all cores.
-    fn start_servers(&self, core: Option<usize>) -> Result<Vec<Server>> {
-        self.programs().map(|(name, program)| Server::start(name, program, core)).collect()
+    fn start_servers(&self, core: Option<usize>, log: Log) -> Result<Vec<Server>> {
+        self.programs().map(|(name, program)| Server::start(name, program, core, log)).collect()
     }
 
     fn programs(&self) -> impl Iterator<Item = (&'static str, &PathBuf)> {

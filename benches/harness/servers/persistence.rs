@@ -1,4 +1,4 @@
-//! The `persistence` mode: each server saves and loads its own file, on all cores.
+//! The `persistence` mode: each server saves, loads and recovers its own files, on all cores.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::Options;
-use super::client::{Client, TIMEOUT};
-use super::process::Server;
+use super::client::{Client, TIMEOUT, encode};
+use super::process::{Log, Server};
 use super::script::{scattered, send_members};
 use crate::results::{Row, Scoreboard, Target};
 use crate::threads::Stop;
@@ -19,12 +19,22 @@ struct Shape {
     name: &'static str,
     keys: u64,
     members: u64,
+    log: Log,
+    steps: &'static [Step],
 }
 
-const FULL: [Shape; 2] =
-    [Shape { name: "5m", keys: 1, members: 5_000_000 }, Shape { name: "500k-keys", keys: 500_000, members: 10 }];
-const QUICK: [Shape; 2] =
-    [Shape { name: "500k", keys: 1, members: 500_000 }, Shape { name: "50k-keys", keys: 50_000, members: 10 }];
+const fn unlogged(name: &'static str, keys: u64, members: u64) -> Shape {
+    Shape { name, keys, members, log: Log::Off, steps: &STEPS }
+}
+
+const KILLED: Shape = Shape { log: Log::EverySecond, steps: &[RESTART], ..unlogged("1m-log", 1, 1_000_000) };
+const MANY_KEYS: Shape = Shape {
+    log: Log::EverySecond,
+    steps: &[Step { target: Target::AtMost(10.0), ..WRITE_DELAY }],
+    ..unlogged("5m-keys", 5_000_000, 1)
+};
+const FULL: &[Shape] = &[unlogged("5m", 1, 5_000_000), unlogged("500k-keys", 500_000, 10), KILLED, MANY_KEYS];
+const QUICK: &[Shape] = &[unlogged("500k", 1, 500_000), unlogged("50k-keys", 50_000, 10), KILLED];
 
 struct Step {
     name: &'static str,
@@ -33,14 +43,17 @@ struct Step {
     time: fn(&mut Server, Shape) -> Result<Duration>,
 }
 
+const WRITE_DELAY: Step = Step {
+    name: "write-delay",
+    title: "longest ZADD during BGSAVE",
+    target: Target::AtMost(LONGEST_WRITE_MS),
+    time: longest_write,
+};
+const RESTART: Step =
+    Step { name: "restart", title: "restart after a kill", target: Target::Ratio(3.0), time: restart };
 const STEPS: [Step; 3] = [
     Step { name: "save", title: "SAVE", target: Target::Ratio(2.0), time: save },
-    Step {
-        name: "write-delay",
-        title: "longest ZADD during BGSAVE",
-        target: Target::AtMost(LONGEST_WRITE_MS),
-        time: longest_write,
-    },
+    WRITE_DELAY,
     Step { name: "load", title: "start and load", target: Target::Ratio(2.0), time: load },
 ];
 
@@ -49,19 +62,19 @@ pub fn run(options: &mut Options) -> Result<()> {
     let comparison = &options.comparison;
     let shapes = if comparison.quick { QUICK } else { FULL };
     let name = |step: &Step, shape: &Shape| format!("{}/{}", step.name, shape.name);
-    let names = shapes.iter().flat_map(|shape| STEPS.iter().map(|step| name(step, shape)));
+    let names = shapes.iter().flat_map(|shape| shape.steps.iter().map(|step| name(step, shape)));
     let selected = comparison.select(names.collect())?;
     if selected.is_empty() {
         return Ok(());
     }
 
     let mut board = Scoreboard::new(options.names(), &comparison.output);
-    for shape in shapes {
-        let steps: Vec<_> = STEPS.iter().filter(|step| selected.contains(&name(step, &shape))).collect();
+    for &shape in shapes {
+        let steps: Vec<_> = shape.steps.iter().filter(|step| selected.contains(&name(step, &shape))).collect();
         if steps.is_empty() {
             continue;
         }
-        let mut servers = options.start_servers(None)?;
+        let mut servers = options.start_servers(None, shape.log)?;
         servers.iter_mut().try_for_each(|server| fill(server, shape))?;
         for step in steps {
             let name = name(step, &shape);
@@ -85,6 +98,7 @@ fn fill(server: &mut Server, shape: Shape) -> Result<()> {
         }
     }
     client.finish()?;
+    server.finish_rewrite()?;
     save(server, shape).map(drop)
 }
 
@@ -102,6 +116,29 @@ fn load(server: &mut Server, shape: Shape) -> Result<Duration> {
         let reply = client.call(command)?;
         ensure!(reply == format!(":{expected}\r\n"), "after loading, {} answers {command} with {reply:?}", server.name);
     }
+    Ok(took)
+}
+
+/// Kills a server whose log holds as many single ZADDs since its last rewrite as the set has members.
+fn restart(server: &mut Server, shape: Shape) -> Result<Duration> {
+    const BATCH: u64 = 1000;
+    let (mut client, mut batch) = (server.connect()?, Vec::new());
+    client.call("BGREWRITEAOF")?;
+    server.finish_rewrite()?;
+    for _ in 0..shape.members / BATCH {
+        batch.clear();
+        for _ in 0..BATCH {
+            let (member, score) = (fastrand::u64(..shape.members), fastrand::u64(..shape.members));
+            encode(&format!("ZADD board:0 {score} member:{member:07}"), &mut batch);
+        }
+        client.send(&batch, BATCH as usize)?;
+        client.finish()?;
+    }
+    server.finish_rewrite()?;
+    let sample = "ZRANGE board:0 0 999 WITHSCORES";
+    let before = client.call(sample)?;
+    let took = load(server, shape)?;
+    ensure!(server.connect()?.call(sample)? == before, "{} lost writes", server.name);
     Ok(took)
 }
 

@@ -13,6 +13,14 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use super::client::{Client, TIMEOUT};
+use crate::contenders::folder_on_disk;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Log {
+    Off,
+    EverySecond,
+    Always,
+}
 
 pub struct Server {
     pub name: &'static str,
@@ -23,9 +31,8 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(name: &'static str, program: &Path, core: Option<usize>) -> Result<Self> {
-        // Under `target`, because /tmp is often memory, where a sync is free.
-        let dir = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
+    pub fn start(name: &'static str, program: &Path, core: Option<usize>, log: Log) -> Result<Self> {
+        let dir = folder_on_disk();
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         let mut command = Command::new(if core.is_some() { Path::new("taskset") } else { program });
         if let Some(core) = core {
@@ -35,15 +42,20 @@ impl Server {
             }
         }
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", "", "--dir"]).arg(dir.path());
-        let log = File::create(dir.path().join("log"))?;
-        command.stdout(log.try_clone()?).stderr(log);
+        command.args(match log {
+            Log::Off => &["--appendonly", "no"][..],
+            Log::EverySecond => &["--appendonly", "yes", "--appendfsync", "everysec"],
+            Log::Always => &["--appendonly", "yes", "--appendfsync", "always"],
+        });
+        let output = File::create(dir.path().join("output"))?;
+        command.stdout(output.try_clone()?).stderr(output);
         let child = command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
         let mut server = Self { name, port, command, child, dir };
         server.wait_until_ready()?;
         Ok(server)
     }
 
-    /// Kills the server, and returns how long it takes to come back with its last save.
+    /// Kills the server, and returns how long it takes to come back with its data.
     pub fn restart(&mut self) -> Result<Duration> {
         self.child.kill()?;
         self.child.wait()?;
@@ -58,13 +70,27 @@ impl Server {
         // While it loads, a server refuses either the connection or the command.
         while self.connect().and_then(|mut client| client.call("DBSIZE")).is_err() {
             if let Some(status) = self.child.try_wait()? {
-                let log = fs::read(self.dir.path().join("log"))?;
+                let log = fs::read(self.dir.path().join("output"))?;
                 bail!("{} ended ({status}):\n{}", self.name, String::from_utf8_lossy(&log));
             }
             ensure!(start.elapsed() < TIMEOUT, "{} did not answer in {TIMEOUT:?}", self.name);
             sleep(Duration::from_millis(2));
         }
         Ok(())
+    }
+
+    /// Waits for any rewrite of its log, which would otherwise run in another server's turn.
+    pub fn finish_rewrite(&self) -> Result<()> {
+        let (mut client, start) = (self.connect()?, Instant::now());
+        loop {
+            let info = client.call("INFO persistence")?;
+            if info.contains("aof_rewrite_in_progress:0") && info.contains("aof_rewrite_scheduled:0") {
+                ensure!(info.contains("aof_last_bgrewrite_status:ok"), "{} failed to rewrite its log", self.name);
+                return Ok(());
+            }
+            ensure!(start.elapsed() < TIMEOUT, "{} did not rewrite its log in {TIMEOUT:?}", self.name);
+            sleep(Duration::from_millis(10));
+        }
     }
 
     pub fn connect(&self) -> Result<Client> {

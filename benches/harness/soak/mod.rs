@@ -3,18 +3,22 @@
 mod actors;
 pub mod churn;
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use serde_json::json;
-use zstore::Store;
+use zstore::{Expiry, ScanOptions, Store};
 
 use self::actors::{Actor, World};
+use crate::contenders::folder_on_disk;
 use crate::names::Names;
 use crate::output::{JsonOutput, print_table};
 use crate::results::median;
@@ -44,6 +48,9 @@ pub struct Options {
     /// Seed of the choices
     #[arg(long, default_value = "1")]
     seed: u64,
+    /// Give the store a log, in a temporary folder under `target`, and check at the end what it kept
+    #[arg(long)]
+    log: bool,
     #[command(flatten)]
     output: JsonOutput,
 }
@@ -56,7 +63,8 @@ struct Running<'scope> {
 
 pub fn run(options: &Options) -> Result<()> {
     options.output.check()?;
-    let (store, stop) = (Store::new(), Stop::default());
+    let folder = options.log.then(folder_on_disk);
+    let (store, stop) = (folder.as_ref().map(Store::open).transpose()?.unwrap_or_default(), Stop::default());
     let members = Names::generate("user:", options.members, 12..=60)?;
     let world = World::new(&store, &members)?;
     let actors = actors::all();
@@ -84,6 +92,9 @@ pub fn run(options: &Options) -> Result<()> {
         anyhow::Ok(resident)
     })?;
     world.check_totals().context("violation at the end")?;
+    if let Some(folder) = &folder {
+        check_recovery(&store, folder.path()).context("violation in the log")?;
+    }
 
     let quarter =
         |index: usize| median(&resident[resident.len() * index / 4..(resident.len() * (index + 1)).div_ceil(4)]);
@@ -105,6 +116,36 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(late <= early * FLAT, "memory grew: {memory}");
     eprintln!("no violation, and memory is flat: {memory}");
     Ok(())
+}
+
+/// Opens a copy of the folder, which is what a kill would leave, and compares the keys that have no deadline.
+fn check_recovery(store: &Store, folder: &Path) -> Result<()> {
+    let saves = || store.log_status().map(|status| (status.saves.count, status.saves.is_running));
+    let copy = loop {
+        store.sync()?;
+        let (before, copy) = (saves(), folder_on_disk());
+        let copied = copy_folder(folder, copy.path());
+        // A save replaces files while they are being copied.
+        if before == saves() && before.is_some_and(|(_, is_running)| !is_running) {
+            break copied.map(|()| copy)?;
+        }
+        thread::sleep(SAMPLE_EVERY);
+    };
+    let lasting = |store: &Store| -> BTreeMap<_, _> {
+        let keys = store.scan_iter(ScanOptions::new()).filter(|key| matches!(store.ttl(key), Expiry::Persistent));
+        keys.map(|key| (key.to_vec(), store.zrange(&key, 0, -1))).collect()
+    };
+    ensure!(lasting(&Store::open(&copy)?) == lasting(store), "the recovered store differs");
+    Ok(())
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let name = entry?.file_name();
+        let (from, to) = (from.join(&name), to.join(&name));
+        if from.is_dir() { copy_folder(&from, &to) } else { fs::copy(from, to).map(drop) }
+    })
 }
 
 /// Samples resident megabytes until the time is up or an actor fails, and then
