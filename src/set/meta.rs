@@ -39,7 +39,7 @@ pub const fn footprint(len: usize) -> usize {
 ///
 /// A packed set takes the least memory, and ZSCAN returns it whole, in score
 /// order. Every write copies it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PackedLimits {
     /// The most members: 128 by default, and at most 4096.
     pub members: usize,
@@ -64,7 +64,7 @@ impl Default for PackedLimits {
 }
 
 /// The form that a set is kept in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Encoding {
     /// One sorted array, for sets within the [`PackedLimits`].
     Packed,

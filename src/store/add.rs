@@ -12,7 +12,7 @@ use crate::set::{Content, Delta, Found, Meta, View};
 use crate::{Error, MAX_SET_LEN, Members, Result};
 
 /// When a member is added or given a new score: the flags of ZADD.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum AddIf {
     /// No condition.
     #[default]
@@ -46,7 +46,7 @@ impl AddIf {
 }
 
 /// What a ZADD did. The sum of the two is its reply under `CH`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Added {
     /// Members that were new.
     pub added: usize,

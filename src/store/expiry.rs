@@ -7,7 +7,7 @@ use crate::clock::Millis;
 use crate::engine::{Retries, Scope};
 
 /// When a key is given a new deadline: the flags of EXPIRE. No deadline counts as later than any.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum ExpireIf {
     /// No condition.
     #[default]
@@ -38,7 +38,7 @@ impl ExpireIf {
 }
 
 /// Whether and when a key expires.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Expiry<T> {
     /// The key does not exist.
     Missing,

@@ -8,7 +8,7 @@ use crate::set::{Direction, Ordered, SetSnapshot};
 use crate::{Members, Result};
 
 /// The members from one rank to another, both included. Negative ranks count from the end: -1 is the last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RankRange {
     start: isize,
     stop: isize,
@@ -71,7 +71,7 @@ impl ScoreRange {
 }
 
 /// One end of a [`LexRange`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LexBound<'a> {
     /// Below every member (`-`).
     Lowest,
@@ -88,7 +88,7 @@ pub enum LexBound<'a> {
 ///
 /// In any other set, which Redis leaves unspecified, it covers the ranks between the two that a binary search
 /// finds for its bounds. These depend only on the set's members and scores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LexRange<'a> {
     min: LexBound<'a>,
     max: LexBound<'a>,

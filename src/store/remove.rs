@@ -9,7 +9,7 @@ use crate::set::{Backlog, Delta, Found};
 use crate::tuning::SHORT_RANGE;
 
 /// The end of a set that a pop takes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum End {
     /// The lowest scores, lowest first.
     Min,

@@ -5,7 +5,7 @@ use crate::error::check_score;
 use crate::{Member, Result};
 
 /// How the weighted scores of one member combine. Wherever NaN would arise, 0 is used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Aggregate {
     /// Their sum.
     #[default]

@@ -23,7 +23,7 @@ fn race(players_each: u64, base: i64) {
         let mut moves = vec![(0, 0, 0); players_each as usize];
         for turn in 0..players_each + scaled(4000) as u64 {
             let index = if turn < players_each { turn } else { rng.u64(..players_each) };
-            let (points, began) = (base - rng.i64(..).rem_euclid(3), clock.fetch_add(1, SeqCst));
+            let (points, began) = (base - rng.i64(0..3), clock.fetch_add(1, SeqCst));
             assert_eq!(board.set(&(thread as u64 * players_each + index), points), Ok(points));
             if moves[index as usize].0 != points {
                 moves[index as usize] = (points, began, clock.fetch_add(1, SeqCst));
@@ -138,6 +138,25 @@ fn each_read_is_of_one_instant() {
                 }
             };
             beside(1, |_| [1, 0].into_iter().for_each(|up| swap(up).unwrap()), || in_parallel(3, read));
+        }
+    });
+}
+
+#[test]
+fn reads_go_on_while_the_key_is_reserved() {
+    watchdog(|| {
+        for players in [10, LARGE] {
+            let store = Store::new();
+            let board = board(&store);
+            (0..players).for_each(|id| _ = board.set(&id, 5).unwrap());
+            let read = |_| {
+                assert_eq!((board.shared_rank(&3), board.percentile(&3)), (Some(0), Some(100.0)));
+                assert_eq!(
+                    [board.around(&1, 1), board.friends([2, 0, 1]), board.page(None, 3).entries],
+                    [(); 3].map(|()| board.top(3))
+                );
+            };
+            store.transaction(["board"], |tx| tx.zadd("board", "0", 0.0).map(|_| in_parallel(1, read))).unwrap();
         }
     });
 }

@@ -171,3 +171,16 @@ fn a_lower_cap_takes_hold_at_the_next_submission_and_the_deadline_stays() {
     clock.advance(Duration::from_secs(61));
     assert!(board.is_empty());
 }
+
+/// Reading the order would give each of these players the whole number, since nobody else has it.
+#[test]
+fn a_large_board_takes_its_tickets_from_marks_even_beside_plain_writes() {
+    let store = Store::new();
+    let board = large_board(&store, "board");
+    let has_fraction = |&points: &i64| {
+        store.zincr("board", "guest", -1.0).unwrap();
+        board.set(&1, points).unwrap();
+        store.zscore("board", "1") != Some(points as f64)
+    };
+    assert!((100..200).filter(has_fraction).count() > 50);
+}
