@@ -1,42 +1,55 @@
-//! A live leaderboard: cursors export it while writers keep changing it.
+//! A live leaderboard on a durable store: cursors export it while writers keep changing it.
 //!
 //! Run with `cargo run --release --example leaderboard`.
 
+use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use zstore::{Cursor, Error, Members, ScanOptions, Sources, Store};
+use zstore::leaderboard::Entry;
+use zstore::{Leaderboard, Store};
 
+/// Ids below this are players, who never leave. The next ones are guests.
 const PLAYERS: usize = 200_000;
 const GUESTS: usize = 50_000;
 const WRITERS: usize = 2;
 const EXPORTERS: usize = 2;
 const PLAY_TIME: Duration = Duration::from_secs(2);
 
-fn main() -> Result<(), Error> {
-    let store = Store::new();
-    for day in ["monday", "today"] {
-        let scores = (0..PLAYERS).map(|id| (player(id), f64::from(fastrand::u32(..100_000))));
-        store.zadd_multiple(day, scores)?;
+type Board = Leaderboard<usize>;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let folder = tempfile::tempdir()?;
+    let top = play_a_day(&Store::open(folder.path())?)?;
+
+    let board = Board::new(&Store::open(folder.path())?, "today");
+    assert_eq!(board.top(10), top);
+    println!("\nVerified: after a restart, the top 10 and its ties are the same.");
+    Ok(())
+}
+
+/// Returns the top 10.
+fn play_a_day(store: &Store) -> zstore::Result<Vec<Entry<usize>>> {
+    let board = Board::new(store, "today");
+    for id in 0..PLAYERS {
+        board.set(&id, 10 * fastrand::i64(0..10_000))?;
     }
+    export_beside_writers(&board);
 
-    export_beside_writers(&store);
-    show_top_ten(&store);
-    show_around(&store, &player(4242));
-    show_week(&store)
+    let top = board.top(10);
+    print_table("Top 10", &top);
+    print_table("Around player 4242", &board.around(&4242, 2));
+    print_table("Player 4242 and friends", &board.friends([4242, 7, 1984]));
+    Ok(top)
 }
 
-fn player(id: usize) -> String {
-    format!("player:{id}")
-}
-
-fn export_beside_writers(store: &Store) {
+fn export_beside_writers(board: &Board) {
     let playing = AtomicBool::new(true);
     let start = Instant::now();
     let (writes, exports) = thread::scope(|scope| {
-        let writers = [(); WRITERS].map(|()| scope.spawn(|| repeat_while(&playing, || play(store))));
-        let exporters = [(); EXPORTERS].map(|()| scope.spawn(|| repeat_while(&playing, || export(store))));
+        let writers = [(); WRITERS].map(|()| scope.spawn(|| repeat_while(&playing, || play(board))));
+        let exporters = [(); EXPORTERS].map(|()| scope.spawn(|| repeat_while(&playing, || export(board))));
         thread::sleep(PLAY_TIME);
         playing.store(false, Relaxed);
         (
@@ -62,63 +75,27 @@ fn repeat_while(flag: &AtomicBool, work: impl Fn()) -> usize {
 }
 
 /// One event: a player scores, or a guest joins or leaves.
-fn play(store: &Store) {
-    let guest = || format!("guest:{}", fastrand::usize(..GUESTS));
+fn play(board: &Board) {
+    let guest = PLAYERS + fastrand::usize(..GUESTS);
     match fastrand::u32(..10) {
-        0 => _ = store.zadd("today", guest(), 0.0).unwrap(),
-        1 => _ = store.zrem("today", guest()),
-        _ => _ = store.zincr("today", player(fastrand::usize(..PLAYERS)), 10.0).unwrap(),
+        0 => _ = board.set(&guest, 0).unwrap(),
+        1 => _ = board.remove(&guest),
+        _ => _ = board.add(&fastrand::usize(..PLAYERS), 10).unwrap(),
     }
 }
 
-/// Walks the board with a cursor. No lock is held, in a call or between calls.
-fn export(store: &Store) {
-    let mut times_seen = vec![0_u8; PLAYERS];
-    let options = ScanOptions::new().count(1000).pattern("player:*");
-    let mut next = Some(Cursor::START);
-    while let Some(cursor) = next {
-        let page = store.zscan("today", cursor, &options);
-        for (name, _score) in page.iter() {
-            let digits = name["player:".len()..].iter();
-            times_seen[digits.fold(0, |id, digit| id * 10 + usize::from(digit - b'0'))] += 1;
-        }
-        next = page.next_cursor();
-    }
-    assert!(times_seen.iter().all(|&times| times == 1), "a player was missed or repeated");
+/// Walks the board with a cursor. No lock is held, in a step or between steps.
+fn export(board: &Board) {
+    let mut times_seen = vec![0_u8; PLAYERS + GUESTS];
+    board.export().for_each(|(id, _points)| times_seen[id] += 1);
+    assert!(times_seen[..PLAYERS].iter().all(|&times| times == 1), "a player was missed or repeated");
+    assert!(times_seen[PLAYERS..].iter().all(|&times| times <= 1), "a guest was repeated");
 }
 
-fn show_top_ten(store: &Store) {
-    let top = store.zrevrange("today", 0, 9);
-    print_table("Top 10 today", 0, &top);
-    for (rank, (name, _)) in top.iter().enumerate() {
-        assert_eq!(store.zrevrank("today", name), Some(rank));
-    }
-}
-
-/// A snapshot makes the rank and the neighbours one consistent read.
-fn show_around(store: &Store, me: &str) {
-    let board = store.snapshot("today");
-    let rank = board.zrevrank(me).expect("players never leave");
-    let first = rank.saturating_sub(2);
-    let neighbours = board.zrevrange(first as isize, rank as isize + 2);
-    print_table(&format!("Around {me}"), first, &neighbours);
-    assert_eq!(neighbours.get(rank - first).map(|(name, _)| name), Some(me.as_bytes()));
-}
-
-fn show_week(store: &Store) -> Result<(), Error> {
-    let days = ["monday", "today"];
-    store.zunionstore("week", &Sources::new(days))?;
-    let top = store.zrevrange("week", 0, 2);
-    print_table("Top 3 this week", 0, &top);
-    for (name, total) in top.iter() {
-        assert_eq!(total, days.iter().filter_map(|day| store.zscore(day, name)).sum::<f64>());
-    }
-    Ok(())
-}
-
-fn print_table(title: &str, first_rank: usize, rows: &Members) {
+/// Players who tie share a place, and are listed in the order in which they got there.
+fn print_table(title: &str, entries: &[Entry<usize>]) {
     println!("\n{title}");
-    for (place, (name, score)) in (first_rank + 1..).zip(rows.iter()) {
-        println!("{place:>7}. {:<14} {score:>7}", name.escape_ascii().to_string());
+    for Entry { id, points, shared_rank, .. } in entries {
+        println!("{:>7}. player {id:<7} {points:>7}", shared_rank + 1);
     }
 }

@@ -145,6 +145,17 @@ fn ties_in_a_loaded_set_are_respected_before_and_after_its_scan() {
 }
 
 #[test]
+fn ties_outlast_a_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    for restart in 0..3 {
+        let board = large_board(&Store::open(folder.path()).unwrap(), "board");
+        (0..20).for_each(|n| _ = board.set(&(999 - 20 * restart - n), 5).unwrap());
+        let tying = 20 * (restart + 1);
+        assert!(ids(&board.top(tying as usize)).into_iter().eq((1000 - tying..1000).rev()));
+    }
+}
+
+#[test]
 fn a_submission_that_changes_nothing_is_no_write() {
     let store = Store::new();
     let board = Leaderboard::<u64>::new(&store, "board").capped(2);
