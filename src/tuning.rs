@@ -90,7 +90,7 @@ pub const GARBAGE_BATCH_BYTES: usize = if cfg!(zstore_loom) { 1 } else { sized(3
 /// A larger batch is freed by the janitor instead of by a passing call.
 pub const HEAVY_GARBAGE_BYTES: usize = sized(256 << 10, 16 << 10);
 /// Writers pay beyond this much garbage in its grace period,
-pub const GARBAGE_LIMIT: usize = if cfg!(zstore_loom) { 1 } else { sized(8 << 20, 4 << 20) };
+pub const GARBAGE_LIMIT: usize = if cfg!(zstore_loom) { 1 } else { 4 << 20 };
 /// or this much in their own seat. An allocator's heap for each thread keeps the most that it ever had.
 pub const SEAT_GARBAGE_LIMIT: usize = 512 << 10;
 /// Those who add to the landfill empty it once it holds this much.

@@ -52,7 +52,7 @@ impl Sweeper<'_> {
     }
 }
 
-/// Enters a deadline. For each new entry, a writer clears up to two that are due and two that may be stale,
+/// Enters a deadline. For each new entry, a writer clears up to eight that are due and two that may be stale,
 /// so neither kind piles up however far the janitor falls behind.
 pub fn schedule(engine: &Engine, deadline: Millis, position: Position) {
     const STALE_ALLOWANCE: usize = 8;
@@ -60,12 +60,12 @@ pub fn schedule(engine: &Engine, deadline: Millis, position: Position) {
     let generation = engine.keyspace.generation(pinned);
     let shard = generation.shard(position);
     if let Some(mut index) = shard.deadlines.add(deadline, position) {
-        let share = 2 * index.unpaid.min(SWEEP_STEP);
-        index.unpaid -= share / 2;
+        let paid = index.unpaid.min(SWEEP_STEP);
+        index.unpaid -= paid;
         let mut sweeper = Sweeper { engine, generation, index: &mut index, now: engine.clock.now(), pinned };
-        sweeper.check_due(share);
+        sweeper.check_due(8 * paid);
         let most = 2 * shard.expiring.load(Relaxed).max(0) as usize + STALE_ALLOWANCE;
-        for _ in 0..share.min(sweeper.index.len().saturating_sub(most)) {
+        for _ in 0..(2 * paid).min(sweeper.index.len().saturating_sub(most)) {
             sweeper.index.take_next().inspect(|&position| sweeper.check(position));
         }
     }
