@@ -176,8 +176,8 @@ fn churn(case: Case, threads: usize, duration: Duration) -> Result<Outcome> {
     let megabytes = || memory::resident().saturating_sub(before) as f64 / 1e6;
     let store = Store::new();
     churners.iter().try_for_each(|churner| store.zadd_multiple(&churner.key, churner.members.iter()).map(drop))?;
-    let fresh_mb = megabytes();
-    let bound_mb = FRESH_LOADS * fresh_mb + ALLOWANCE_MB;
+    let (loaded_mb, key_mb) = (megabytes(), store.stats().bytes as f64 / 1e6 / threads as f64);
+    let (mut fresh_mb, bound) = (loaded_mb, |fresh_mb| FRESH_LOADS * fresh_mb + ALLOWANCE_MB);
 
     static ROUNDS: AtomicU64 = AtomicU64::new(0);
     static GATE: RwLock<()> = RwLock::new(());
@@ -198,11 +198,17 @@ fn churn(case: Case, threads: usize, duration: Duration) -> Result<Outcome> {
 
     let (start, mut peak_mb) = (Instant::now(), fresh_mb);
     let mut early_rounds = 0;
-    while start.elapsed() < duration && peak_mb <= bound_mb {
+    while start.elapsed() < duration && peak_mb <= bound(fresh_mb) {
         if start.elapsed() < duration / 2 {
             early_rounds = ROUNDS.load(Relaxed);
         }
+        let (since, earlier_rounds) = (Instant::now(), ROUNDS.load(Relaxed));
         thread::sleep(SAMPLE_EVERY);
+        if let Case::Ttl = case {
+            // The keys of the last 10 ms are live data too. They are counted here, and not by the store.
+            let made = (ROUNDS.load(Relaxed) - earlier_rounds) as f64;
+            fresh_mb = fresh_mb.max(loaded_mb + key_mb * made * TTL.div_duration_f64(since.elapsed()));
+        }
         peak_mb = peak_mb.max(megabytes());
     }
     let (seconds, rounds) = (start.elapsed().as_secs_f64(), ROUNDS.load(Relaxed));
@@ -213,7 +219,7 @@ fn churn(case: Case, threads: usize, duration: Duration) -> Result<Outcome> {
         rounds,
         stuck: rounds == early_rounds,
         fresh_mb,
-        bound_mb,
+        bound_mb: bound(fresh_mb),
         peak_mb,
     })
 }
