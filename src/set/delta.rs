@@ -140,6 +140,7 @@ impl<'a> Delta<'a> {
         if let Some(packed) = builder.repack(head, meta, &self.changes, self.len) {
             return Content::Packed(packed).into();
         }
+        head.set().observer.get().inspect(|observer| observer.observe(&self.changes));
         let (mut commit, patch) = head.append(meta, &mut self.changes, self.lookup);
         if self.tree.is_some() {
             self.tree.take().into_iter().for_each(|tree| commit.bring_tree(tree));
