@@ -108,6 +108,17 @@ impl<'a> Scope<'a> {
         self,
         key: &[u8],
         retries: Retries,
+        command: impl for<'v> FnMut(&View<'v>, &mut Delta<'v>) -> Result<R>,
+    ) -> Result<R> {
+        self.check_log()?;
+        self.run_write(key, retries, command)
+    }
+
+    #[inline]
+    fn run_write<R>(
+        self,
+        key: &[u8],
+        retries: Retries,
         mut command: impl for<'v> FnMut(&View<'v>, &mut Delta<'v>) -> Result<R>,
     ) -> Result<R> {
         if let Scope::Direct(engine) = self
@@ -118,7 +129,7 @@ impl<'a> Scope<'a> {
         self.atomically(&[key], |txn| txn.write(key, command))
     }
 
-    /// As `write`, for a command that cannot fail.
+    /// As `write`, for a command that cannot fail, and that therefore goes on even if the log is failing.
     #[inline]
     pub fn modify<R>(
         self,
@@ -126,7 +137,7 @@ impl<'a> Scope<'a> {
         retries: Retries,
         mut command: impl for<'v> FnMut(&View<'v>, &mut Delta<'v>) -> R,
     ) -> R {
-        self.write(key, retries, |view, delta| Ok(command(view, delta))).expect("the command cannot fail")
+        self.run_write(key, retries, |view, delta| Ok(command(view, delta))).expect("the command cannot fail")
     }
 
     /// Runs `body` in the current transaction or a new one. If it fails, it has changed nothing.

@@ -203,7 +203,6 @@ fn set_checked<'a>(
 
 fn add_one(scope: Scope<'_>, key: &[u8], member: &[u8], score: f64, condition: AddIf) -> Result<Added> {
     let score = check_score(score)?;
-    scope.check_log()?;
     scope.write(key, Retries::ENDLESS, |view, delta| {
         let mut outcome = Added::default();
         set_checked(key, member, view, delta, |current| Ok(outcome.offer(current, score, condition)))?;
@@ -213,7 +212,6 @@ fn add_one(scope: Scope<'_>, key: &[u8], member: &[u8], score: f64, condition: A
 
 fn increment(scope: Scope<'_>, key: &[u8], member: &[u8], step: f64, condition: AddIf) -> Result<Option<f64>> {
     let step = check_score(step)?;
-    scope.check_log()?;
     scope.write(key, Retries::ENDLESS, |view, delta| {
         let mut result = None;
         set_checked(key, member, view, delta, |current| {
@@ -235,7 +233,6 @@ fn check_pairs(key: &[u8], pairs: &Members) -> Result<()> {
 
 fn add_many(scope: Scope<'_>, key: &[u8], pairs: &Members, condition: AddIf) -> Result<Added> {
     check_pairs(key, pairs)?;
-    scope.check_log()?;
     scope.write(key, Retries::for_members(pairs.len()), |view, delta| {
         let mut outcome = Added::default();
         let old = view.scores(pairs.iter().map(|(member, _)| member));
