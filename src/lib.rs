@@ -34,29 +34,61 @@
 //! Keys and members are arbitrary bytes. Members are ordered by score, then
 //! bytewise. A key exists while it has members. Reads and removals never fail.
 //!
+//! | To | Use |
+//! |---|---|
+//! | keep the data through a crash or a restart | [`Store::open`] instead of [`Store::new`] |
+//! | run several commands at one instant | [`Store::transaction`] |
+//! | rank players by whole points, with fair ties | [`Leaderboard`] |
+//! | follow every change | [`Store::subscribe`] |
+//! | move data to or from Redis | [`rdb`] |
+//!
 //! # Consistency
 //!
-//! Every command and [transaction](Store::transaction) is linearizable, and
-//! one that fails changes nothing. Scan pages, [`keys`](Store::keys),
-//! [`dbsize`](Store::dbsize) and [`randomkey`](Store::randomkey) need not be
-//! one instant's view. For several reads of one instant, take a [`Snapshot`].
+//! Every command and [transaction](Store::transaction) is linearizable: it takes
+//! effect at one instant between its call and its return. One that fails changes
+//! nothing. Scan pages, [`keys`](Store::keys), [`dbsize`](Store::dbsize) and
+//! [`randomkey`](Store::randomkey) need not be one instant's view. For several
+//! reads of one instant, take a [`Snapshot`].
 //!
 //! # Progress
 //!
-//! | Operations | May wait for |
-//! |---|---|
-//! | ZSCAN, ZSCORE, ZMSCORE, ZCARD, SCAN, EXISTS of one key | nothing: lock-free |
-//! | Single-member ZADD, ZINCRBY and ZREM; creating or deleting one key | only a reservation of that key |
-//! | Rank, range and count reads | that set's *order lock*, held for bounded steps |
-//! | Multi-member writes, pops, range removals | the same; they reserve the key if they are large or keep losing races |
-//! | Transactions and multi-key commands | they *reserve* their keys, in one global order |
+//! A call is *lock-free* if it completes even when other threads are *frozen*,
+//! that is, stopped at any step and for any time. The other calls wait for one
+//! of two things. A transaction *reserves* its keys, which keeps other writers
+//! out until it ends. A large set has an *order lock*, which guards its tree of
+//! ranks and is held for bounded steps.
 //!
-//! Lock-free means that an operation completes even if other threads are
-//! frozen at any step. The allocator and `parking_lot`'s wake-up queue are
-//! outside that claim, and a frozen thread delays the freeing of memory. Writers
-//! that outrun the order index by thousands of changes sleep for 0.1 to 10 ms
-//! now and then. While [`snapshot_all`](Store::snapshot_all) runs, as at the start of a
-//! save, writes are not lock-free: each runs as a transaction, and may wait for another.
+//! | Calls | May wait for |
+//! |---|---|
+//! | ZSCAN, ZSCORE, ZMSCORE, ZCARD, TTL, SCAN, EXISTS of one key | Nothing. They are lock-free. |
+//! | ZADD, ZINCRBY and ZREM of one member; EXPIRE; DEL of one key | A reservation of that key. Otherwise they are lock-free. |
+//! | Reads by rank, range or count; snapshots of one key | The order lock. If the set is renamed under them again and again, they reserve the key. |
+//! | Writes of several members | A reservation. They reserve the key themselves beyond 512 members, or if they keep losing races. |
+//! | Pops and range removals | The same, and the order lock. |
+//! | Transactions, and commands on several keys | Other reservations, and the order lock. All reserve their keys in one order, so they cannot deadlock. |
+//! | [`sync`](Store::sync), [`subscribe`](Store::subscribe), [`snapshot_all`](Store::snapshot_all), saves | Calls that are under way. All but `sync` also wait for a transaction that may flush, and the last two take turns. |
+//!
+//! The allocator, the kernel and `parking_lot`'s wake-up queue are outside the
+//! claim, and a frozen thread delays the freeing of memory.
+//!
+//! A lock-free write may still pause, so that work cannot pile up. Each of these
+//! pauses has a time limit, and so ends even if the other thread is frozen.
+//!
+//! - If a set's tree is thousands of changes behind, its writers wait for the
+//!   order lock. They give up once the tree has stood still for about 50 ms.
+//! - If too much memory waits to be freed, writers wait for the calls that may
+//!   still be reading it. They give up on a call after 500 ms.
+//! - To start, a save, a subscription or `snapshot_all` may hold new writes back
+//!   until those under way have ended. That is for 1 ms at first, and a second at most.
+//!
+//! A read that finds its key expired removes the key, and so can meet the last of these pauses.
+//!
+//! In a store that was [opened](Store::open) from a folder, writes are not lock-free in three cases.
+//!
+//! - The policy is [`SyncPolicy::EveryWrite`], so each write waits for the disk.
+//! - Writers are 256 MiB ahead of the disk, and wait for it to catch up.
+//! - The folder is not on Linux's ext4, XFS or tmpfs. Each write then goes to the log's
+//!   file under a lock, which a read of that key may have to wait for too.
 #![cfg_attr(not(zstore_loom), warn(missing_docs))]
 // The models leave out files, and with them the callers of much that they do compile.
 #![cfg_attr(zstore_loom, allow(dead_code, unused_imports))]

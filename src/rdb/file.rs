@@ -28,8 +28,7 @@ const SYNC_STEP: usize = 8 << 20;
 /// the permissions of the previous one; a first file is private to its owner.
 ///
 /// Of two saves to one path at once, the one that finishes last wins, which may be
-/// the older. Waits for running transactions, so it must not be called from inside
-/// one.
+/// the older. It waits as [`save_to`] does, and has the same rule for `progress`.
 ///
 /// # Errors
 ///

@@ -15,7 +15,8 @@ use crate::{Store, Subscription};
 ///
 /// It waits as [`Store::snapshot_all`] does, and the store's next save or
 /// `snapshot_all` waits for it. Until it ends it keeps the old version of whatever
-/// is changed, so give it a file and not a slow connection.
+/// is changed, so give it a file and not a slow connection. Neither `writer` nor
+/// `progress` may save this store or take all its snapshots, which would wait for ever.
 ///
 /// # Errors
 ///

@@ -121,7 +121,7 @@ fn is_overdue(deadline: Option<Instant>) -> bool {
 }
 
 impl PopFuture {
-    /// `alarm` is when the store should wake `waker`, if the caller does not see to that itself.
+    /// The caller sees to it that this is called again at the deadline.
     fn step(&mut self, waker: &Waker) -> Poll<Option<Popped>> {
         let scope = self.store.scope();
         let engine = scope.engine();

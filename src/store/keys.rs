@@ -161,9 +161,9 @@ impl<M: Mode> Store<M> {
 
     /// Deletes every key at one instant, and frees them in the background (FLUSHALL).
     ///
-    /// It waits for a [`snapshot_all`](Store::snapshot_all) or a
-    /// [`flushing_transaction`](Store::flushing_transaction) in progress. Any
-    /// other transaction that is running meanwhile takes effect before the flush.
+    /// It waits for a [`flushing_transaction`](Store::flushing_transaction) in progress, and for
+    /// a save, a subscription or a [`snapshot_all`](Store::snapshot_all) that is just starting.
+    /// Any other transaction that is running meanwhile takes effect before the flush.
     ///
     /// # Panics
     /// Inside a transaction that is not a `flushing_transaction`.

@@ -53,8 +53,9 @@ use crate::{ManualClock, Member, PackedLimits, Result};
 ///
 /// Clones share one store, and any thread may call any command. Dropping the
 /// last clone frees everything. All stores of a process share one background
-/// thread, which stops with the last of them. A store does not cross a `fork`:
-/// the child must neither use nor drop it.
+/// thread, which stops with the last of them. A store that was [opened](Store::open)
+/// from a folder has two more, and is saved when its last clone is dropped. A store
+/// does not cross a `fork`: the child must neither use nor drop it.
 ///
 /// A [`Transaction`] is a `Store` in another [`Mode`], with the same commands.
 /// Each command says what it may wait for when called directly. Inside a

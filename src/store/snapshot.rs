@@ -63,8 +63,8 @@ impl Store {
 ///
 /// Reads by rank or score take O(log n + result) and wait for nothing. So does
 /// finding a member by name, if its score is still the same in the live set.
-/// Otherwise that may wait for the live set's order lock, and searches the parts
-/// that have changed; after several such searches the snapshot builds an index.
+/// Otherwise the snapshot builds an index of its members, once, in O(n).
+/// [`Store::snapshot_with_scores`] avoids that.
 #[derive(Clone)]
 pub struct Snapshot {
     set: SetSnapshot,
@@ -78,7 +78,6 @@ impl Snapshot {
         Snapshot { set, origin }
     }
 
-    /// Hints that a small set is about to be read.
     pub(super) fn of_each(capture: &mut Capture<'_>, engine: &Engine) -> Vec<(Member, Snapshot)> {
         capture.map(|(key, set)| (key.clone(), Snapshot::new(set, engine, &key))).collect()
     }

@@ -64,7 +64,7 @@ impl Store {
 
     /// As [`transaction`](Self::transaction), for a `body` that may call [`flushall`](Self::flushall).
     ///
-    /// It also waits for any other flush, and for a [`snapshot_all`](Self::snapshot_all).
+    /// It also waits as `flushall` does.
     ///
     /// ```
     /// # let store = zstore::Store::new();

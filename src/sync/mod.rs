@@ -1,7 +1,8 @@
 //! The door to the atomics, locks and threads that the store's protocols use.
 //!
 //! The loom models replace `system`, and `--cfg zstore_hooks` wraps its
-//! atomics, so both see every step that the library takes.
+//! atomics, so both see every step of those protocols. Neither sees `statistic`,
+//! or the threads and channels of bulk jobs and of `rdb`.
 #![allow(clippy::disallowed_types, clippy::disallowed_methods)]
 
 #[cfg(not(zstore_loom))]
@@ -26,7 +27,7 @@ pub(crate) use prefetch::{prefetch, prefetch_bytes};
 pub(crate) use system::*;
 pub(crate) use waiter::{Waiter, block_on};
 
-/// Atomics that only steer heuristics, so that no check needs to see them.
+/// Atomics that neither the models nor the hooks see. Most only count, or steer heuristics.
 pub(crate) mod statistic {
     pub(crate) type AtomicBool = std::sync::atomic::AtomicBool;
     pub(crate) type AtomicU64 = std::sync::atomic::AtomicU64;

@@ -71,7 +71,7 @@ impl Installation {
     /// writer's stores then land in buckets that are gone.
     ///
     /// # Safety
-    /// The write is committed, and was read from its log under `guard`.
+    /// The write is committed, and was read from its owner's head under `guard`.
     #[inline(never)]
     pub unsafe fn finish(&self, table: &Table, edits: &[impl KnownEdit], guard: &Guard) {
         let mut plan = self.0.load(Acquire);

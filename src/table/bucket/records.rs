@@ -24,7 +24,7 @@ pub struct Records<'a> {
 impl<'a> Bucket<'a> {
     #[inline]
     pub fn records(self) -> Records<'a> {
-        // Acquire pairs with `Lookup::write`: who sees a record come or go also finds its commit in the log.
+        // Acquire pairs with `Lookup::write`: who sees a record come or go also finds its commit in the chain.
         let slots = Slots(self.header().live.load(Acquire));
         Records { bucket: self, slots, live: slots }
     }
@@ -245,6 +245,6 @@ impl<'a> Records<'a> {
 
 #[inline]
 pub(super) fn read_value(value: &AtomicU64) -> u64 {
-    // Acquire pairs with `Lookup::write`: who sees a new value also finds its commit in the log.
+    // Acquire pairs with `Lookup::write`: who sees a new value also finds its commit in the chain.
     value.load(Acquire)
 }
