@@ -19,7 +19,7 @@ impl<M: Mode> Store<M> {
     /// Changes a member's whole points and returns them. [`Leaderboard`](crate::Leaderboard) is built on this.
     ///
     /// If they change, the member goes behind all others with those points, as seen from the `best` end. Its score
-    /// is then the points or a fraction worse, and [`points_of`](crate::points_of) gives them back.
+    /// is then the points or a fraction worse, and [`points_of`] gives them back.
     ///
     /// It fails beyond [`MAX_POINTS`](crate::MAX_POINTS). It is usually lock-free, as [`zincr`](Self::zincr) is.
     /// [Now and then](crate::leaderboard#how-ties-are-kept) it waits as [`zremrange`](Self::zremrange) does.
