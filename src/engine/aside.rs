@@ -1,6 +1,7 @@
 //! What writers do for a capture: keep the state that a key had at the cut, until the walk has passed it.
 
 use crate::Member;
+use crate::clock::Millis;
 use crate::keyspace::Key;
 use crate::log::Offset;
 use crate::position::Position;
@@ -12,6 +13,8 @@ pub struct SetAside {
     generation: u64,
     /// The cut, or one that is about to be tried. Relaxed: the claim that makes it the cut publishes it.
     cut: AtomicU64,
+    /// The capture leaves out the keys that expire by this time. It is published with `cut`.
+    time: AtomicU64,
     /// The walk has the states of all keys before this position.
     passed: AtomicU64,
     pub states: Inbox<OldState>,
@@ -27,11 +30,17 @@ pub struct OldState {
 
 impl SetAside {
     pub fn new(generation: u64) -> Self {
-        SetAside { generation, cut: AtomicU64::new(Offset::MAX), passed: AtomicU64::new(0), states: Inbox::new() }
+        let [cut, time, passed] = [Offset::MAX, 0, 0].map(AtomicU64::new);
+        SetAside { generation, cut, time, passed, states: Inbox::new() }
     }
 
-    pub fn announce(&self, cut: Offset) {
+    pub fn announce(&self, cut: Offset, time: Millis) {
         self.cut.store(cut, Relaxed);
+        self.time.store(time.0, Relaxed);
+    }
+
+    pub fn time(&self) -> Millis {
+        Millis(self.time.load(Relaxed))
     }
 
     pub fn pass(&self, position: Position) {
@@ -49,9 +58,14 @@ impl SetAside {
     }
 
     /// The caller has seen that `state` was still the key's after it claimed its record, and has not replaced it yet.
-    pub fn keep(&self, key: Key<'_>, state: State<'_>, replaced_at: Offset) {
-        let state = Retained::of(state);
+    ///
+    /// The write lets the set live `until` then. One that read the clock in time saves a key that looks expired.
+    pub fn keep(&self, key: Key<'_>, state: State<'_>, replaced_at: Offset, until: Millis) {
+        let (is_live, state) = (state.meta().deadline.max(until) > self.time(), Retained::of(state));
+        // Even if it is not live, for a write that would have saved it and loses to this one.
         state.ask_to_keep();
-        self.states.push(OldState { position: key.position, key: key.name.into(), replaced_at, state });
+        if is_live {
+            self.states.push(OldState { position: key.position, key: key.name.into(), replaced_at, state });
+        }
     }
 }

@@ -49,8 +49,6 @@ pub struct Capture<'e> {
     engine: &'e Engine,
     pub cut: Cut,
     pub follower: Option<Follower>,
-    /// Keys whose deadline is no later are left out.
-    time: Millis,
     /// A flush leaves it as it is. `None` only while the capture is dropped.
     generation: Option<Arc<Generation>>,
     aside: Arc<SetAside>,
@@ -72,18 +70,19 @@ impl<'e> Capture<'e> {
         let generation = engine.keyspace.shared_generation(&engine.keyspace.pin()).clone_arc();
         let aside = Arc::new(SetAside::new(generation.number));
         engine.aside.replace(Some(Arc::clone(&aside)), 0, &reclaim::pin());
-        let time = std::cell::Cell::new(Millis(0));
         let cut = cut(&log, generation.number, purpose == Purpose::Checkpoint, |offset| {
-            aside.announce(offset);
-            time.set(if purpose == Purpose::Snapshot { engine.clock.now() } else { Millis(0) });
+            aside.announce(offset, if purpose == Purpose::Snapshot { engine.clock.now() } else { Millis(0) });
         });
         drop(no_flush);
+        if purpose == Purpose::Snapshot {
+            // The walk commits no expiry, so a stalled PERSIST has to land before it leaves a key out.
+            reclaim::wait_for_pins();
+        }
         follower.iter_mut().for_each(|follower| follower.start(cut));
         Capture {
             engine,
             cut,
             follower,
-            time: time.get(),
             generation: Some(generation),
             aside,
             ahead: BTreeMap::new(),
@@ -97,15 +96,18 @@ impl<'e> Capture<'e> {
 
     /// The states from before the cut that are still in place, for some keys from `from` on.
     fn walk(&mut self, from: Position) -> Vec<((Position, Member), Retained)> {
-        let (pinned, mut found) = (self.engine.keyspace.pin(), Vec::new());
+        let (pinned, time, mut found) = (self.engine.keyspace.pin(), self.aside.time(), Vec::new());
         let shard = self.generation.as_ref().expect("the capture is alive").shard(from);
         let walked = Key::walk(shard, from..=Position::LAST, SCAN_STEP, &pinned, |key, cell| {
-            let state = match cell.head(&pinned) {
-                Head::State(state) => state,
-                Head::Reserved(claim) => claim.state(&pinned),
+            let (state, claim) = match cell.head(&pinned) {
+                Head::State(state) => (state, None),
+                Head::Reserved(claim) => (claim.state(&pinned), Some(claim)),
                 Head::Dead | Head::Flushed => return,
             };
-            if !state.is_empty() && state.stamp().offset() < self.cut.offset {
+            let deadline = state.meta().deadline;
+            let has_expired =
+                deadline <= time && claim.is_none_or(|claim| claim.has_expired(deadline, &self.engine.clock));
+            if !has_expired && !state.is_empty() && state.stamp().offset() < self.cut.offset {
                 found.push(((key.position, key.name.into()), Retained::of(state)));
             }
         });
@@ -130,8 +132,7 @@ impl<'e> Capture<'e> {
             found.extend(missed);
         }
         let snapshot = |((_, key), state): ((_, Member), Retained)| (key, state.take().expect("its order was kept"));
-        let ready: Vec<_> = found.into_iter().map(snapshot).filter(|(_, set)| set.deadline > self.time).collect();
-        self.ready = ready.into_iter();
+        self.ready = found.into_iter().map(snapshot).collect::<Vec<_>>().into_iter();
         self.next.inspect(|&next| self.aside.pass(next));
     }
 }

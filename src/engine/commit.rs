@@ -100,7 +100,7 @@ impl<'g> Site<'g> {
             // A state that was replaced before the cut must not pass for the key's at the cut.
             && cell.is_at(old, self.pinned)
         {
-            aside.keep(self.key, old, offset);
+            aside.keep(self.key, old, offset, delta.lives_until());
         }
     }
 

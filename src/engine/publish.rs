@@ -4,6 +4,7 @@ use triomphe::Arc;
 
 use super::commit::{Due, Dues, Site};
 use super::shared::Engine;
+use crate::clock::Millis;
 use crate::keyspace::{Generation, PerKey, Reservation};
 use crate::log::{Offset, Pinned, Record};
 use crate::set::{Delta, NewState};
@@ -101,7 +102,9 @@ impl<'r> Ending<'r, '_> {
                 .generation(pinned)
                 .key_at(reservation.hold(index).position, reservation.name(index));
             if aside.wants(reservation.generation, key, reservation.state(index), offset) {
-                aside.keep(key, reservation.state(index), offset);
+                // Time has stood still for a reserved key.
+                let had_expired = self.outcomes[index].as_ref().is_some_and(|outcome| outcome.had_expired);
+                aside.keep(key, reservation.state(index), offset, if had_expired { Millis(0) } else { Millis::NEVER });
             }
         }
     }

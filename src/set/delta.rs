@@ -117,6 +117,11 @@ impl<'a> Delta<'a> {
         self.len
     }
 
+    /// When the set that it leaves is gone.
+    pub fn lives_until(&self) -> Millis {
+        if self.len == 0 { Millis(0) } else { self.deadline }
+    }
+
     /// The state that follows `current`, which uses up the base and may take the changes.
     #[inline(always)]
     pub fn next_state(&mut self, current: Option<State<'a>>, builder: SetBuilder<'_>) -> NewState<'a> {

@@ -16,6 +16,7 @@ impl Store {
     ///
     /// It waits for the calls that are running. Writers never wait for a subscriber. One that falls further behind
     /// than [`Builder::feed_bytes`](crate::Builder::feed_bytes) gets [`Lagged`], and its subscription ends.
+    /// A write that runs beside a [`flushall`](Store::flushall), and is wiped by it, may be left out.
     ///
     /// ```
     /// use zstore::{Event, Store};

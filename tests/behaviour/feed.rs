@@ -155,6 +155,22 @@ fn a_save_keeps_a_key_that_expires_or_is_flushed_meanwhile() {
 }
 
 #[test]
+fn snapshot_all_keeps_a_key_that_a_transaction_is_saving_from_its_deadline() {
+    let (store, clock) = store_with_clock();
+    for key in ["saved", "lost"] {
+        store.zadd(key, "x", 1.0).unwrap();
+        store.expire(key, SECOND);
+    }
+    let keys = store.transaction(["saved"], |tx| {
+        assert!(tx.persist("saved"));
+        clock.advance(SECOND);
+        std::thread::scope(|scope| scope.spawn(|| store.snapshot_all()).join())
+    });
+    assert_eq!(keys.unwrap().into_iter().map(|(key, _)| key).collect::<Vec<_>>(), [bytes("saved")]);
+    assert!(store.exists("saved"));
+}
+
+#[test]
 fn a_subscriber_that_falls_behind_is_told_so_and_others_go_on() {
     let store = Store::builder().feed_bytes(64 << 10).build();
     let (mut slow, mut quick) = (store.subscribe(), store.subscribe());
