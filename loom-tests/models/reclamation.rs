@@ -38,7 +38,8 @@ fn a_long_member_outlives_its_removal() {
     const LONG: &str = "a member of more than sixty-four bytes lives outside of its bucket";
     Model::new(|s| s.fill("k", &["a", LONG]))
         .thread(calls![s => s.check_scan("k", 10, &["a"], &[LONG]), s.zscore("k", LONG)])
-        .thread(calls![s => s.zrem("k", LONG), s.zadd("k", "a", 5.0)])
+        // ZREM's commit would share the member, and so keep it.
+        .thread(calls![s => s.zpopmax("k", 1), s.zadd("k", "a", 5.0)])
         .check();
 }
 

@@ -120,7 +120,7 @@ fn subscriptions_that_start_among_writers_have_no_gap_and_no_repeat() {
             let expected = Mirror::of(store.snapshot_all());
             for (mut mirror, mut changes) in followers.into_iter().flatten() {
                 mirror.catch_up(&mut changes);
-                assert_eq!(mirror.as_of(store.now()), expected, "seed {seed}");
+                assert_eq!(mirror.without_expired(store.now()), expected, "seed {seed}");
             }
         }
     });

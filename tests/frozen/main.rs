@@ -5,6 +5,12 @@
 #![cfg(zstore_hooks)]
 
 mod commands;
+#[cfg(target_os = "linux")]
+mod durable;
+mod log;
+#[expect(dead_code, reason = "no trial waits for the feed")]
+#[path = "../support/mirror.rs"]
+mod mirror;
 mod scenes;
 mod stepped;
 mod trial;
@@ -59,9 +65,12 @@ fn a_frozen_transaction_holds_up_writers_only_while_it_reserves_the_key() {
 }
 
 #[test]
-fn a_frozen_snapshot_all_holds_up_no_reader() {
-    let capture = commands![s => s.snapshot_all().len()];
-    each_against_all_lock_free_commands(&[scenes::TREE_BEHIND], capture, Writers::Absent);
+fn a_frozen_snapshot_all_or_save_holds_up_nobody() {
+    let captures = commands![s =>
+        s.snapshot_all().iter().map(|(_, set)| set.zrange(0, -1)).collect::<Vec<_>>(),
+        zstore::rdb::save_to(s, std::io::sink(), |_| ()).unwrap().members,
+    ];
+    each_against_all_lock_free_commands(&[scenes::TREE_BEHIND], captures, Writers::NeverWait);
 }
 
 #[test]
@@ -70,7 +79,8 @@ fn a_frozen_snapshot_all_still_gives_one_instant() {
         let sets = s.snapshot_all().into_iter().map(|(key, set)| (key, set.zrange(0, -1)));
         sets.collect::<std::collections::BTreeMap<_, _>>()
     }];
-    let runners = commands![s => s.zincr(KEY, "a", 10.0), s.del("x"), s.zadd("new", "a", 1.0), s.del("y")];
+    let runners =
+        commands![s => s.zincr(KEY, "a", 10.0), s.del("x"), s.rename(KEY, "x"), s.zadd("new", "a", 1.0), s.del("y")];
     supervised(|| Trial { setup: scenes::SEVERAL_KEYS, victims, runners, writers: Writers::NeverWait }.run());
 }
 

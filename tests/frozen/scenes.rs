@@ -1,9 +1,12 @@
 //! The states that a key starts in, each a step away from a change of shape in the tiny build.
 
 use std::ops::Deref;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
 
-use zstore::{ManualClock, PackedLimits, ScanOptions, Store};
+use zstore::{Builder, ManualClock, PackedLimits, ScanOptions, Store, Subscription};
+
+use crate::mirror::Mirror;
 
 pub const KEY: &str = "key";
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -12,6 +15,7 @@ pub const SECOND: Duration = Duration::from_secs(1);
 pub struct Scene {
     store: Store,
     pub clock: ManualClock,
+    pub feed: Arc<Mutex<Option<(Mirror, Subscription)>>>,
 }
 
 impl Deref for Scene {
@@ -30,8 +34,26 @@ impl Scene {
         self.zload(key, &members.collect(), None).unwrap();
     }
 
-    /// Every key with its deadline, and its members by the tree and by the table.
+    pub fn follow(&self) {
+        let (keys, changes) = self.subscribe_with_snapshot();
+        *self.feed.lock().unwrap() = Some((Mirror::of(keys), changes));
+    }
+
+    /// What the feed has told by now, if there is one.
+    pub fn replay(&self) -> Option<Mirror> {
+        let mut feed = self.feed.lock().unwrap();
+        let (mirror, changes) = feed.as_mut()?;
+        std::iter::from_fn(|| changes.try_next().unwrap()).flatten().for_each(|event| mirror.apply(&event));
+        Some(mirror.clone().without_expired(self.now()))
+    }
+
+    pub fn check_replay(&self) {
+        self.replay().inspect(|replay| assert_eq!(*replay, Mirror::of(self.snapshot_all()), "the replay differs"));
+    }
+
+    /// Every key with its deadline, and its members by the tree and by the table. Any feed must agree.
     pub fn contents(&self) -> String {
+        self.check_replay();
         let mut keys = self.keys("*");
         keys.sort();
         let describe = |key: &Vec<u8>| {
@@ -51,11 +73,15 @@ pub struct Setup {
 
 impl Setup {
     pub fn build(self) -> Scene {
+        self.build_with(Builder::build)
+    }
+
+    pub fn build_with(self, build: impl FnOnce(Builder) -> Store) -> Scene {
         // With the same hashes each time, a command takes the same steps each time.
         zstore::hooks::fix_hash_seed(1);
         zstore::hooks::dismiss_janitor();
         let clock = ManualClock::new(UNIX_EPOCH);
-        let mut scene = Scene { store: Store::with_clock(clock.clone()), clock };
+        let mut scene = Scene { store: build(Store::builder().clock(clock.clone())), clock, feed: Arc::default() };
         (self.prepare)(&mut scene);
         scene
     }
@@ -115,7 +141,7 @@ pub const EXPIRING: Setup = Setup {
     },
 };
 
-const EXPIRED: Setup = Setup {
+pub const EXPIRED: Setup = Setup {
     name: "an expired key",
     prepare: |s| {
         (EXPIRING.prepare)(s);
@@ -123,11 +149,39 @@ const EXPIRED: Setup = Setup {
     },
 };
 
-/// Writers may wait for a capture while it holds a lock. With these keys and this clock it takes no step there.
 pub const SEVERAL_KEYS: Setup = Setup {
-    name: "several packed keys, on the system clock",
+    name: "packed and indexed keys",
     prepare: |s| {
-        s.store = Store::new();
-        [KEY, "x", "y"].iter().for_each(|key| s.fill(key, "a", 16));
+        (TREE_BEHIND.prepare)(s);
+        ["x", "y"].iter().for_each(|key| s.fill(key, "a", 16));
+    },
+};
+
+pub const FOLLOWED_SCENES: &[Setup] = &[FOLLOWED_MISSING, FOLLOWED_INDEXED, FOLLOWED_EXPIRED, FULL_SEGMENT];
+
+pub const FOLLOWED_MISSING: Setup = Setup { name: "a missing key, with a subscriber", prepare: |s| s.follow() };
+
+pub const FOLLOWED_INDEXED: Setup = Setup {
+    name: "an indexed key, with a subscriber",
+    prepare: |s| {
+        (TREE_BEHIND.prepare)(s);
+        s.follow();
+    },
+};
+
+const FOLLOWED_EXPIRED: Setup = Setup {
+    name: "an expired key, with a subscriber",
+    prepare: |s| {
+        (EXPIRED.prepare)(s);
+        s.follow();
+    },
+};
+
+pub const FULL_SEGMENT: Setup = Setup {
+    name: "a packed key, with a log whose segment is about to end",
+    prepare: |s| {
+        (ONE_PACKED.prepare)(s);
+        s.follow();
+        (0..3).for_each(|_| _ = s.zincr(KEY, "a", 1.0));
     },
 };

@@ -85,7 +85,12 @@ fn check_history(seed: u64, profile: Profile, next_step: fn(&mut Generator) -> S
     if let Some((keys, mut changes)) = feed {
         let mut mirror = Mirror::of(keys);
         mirror.catch_up(&mut changes);
-        assert_eq!(mirror.as_of(store.now()), Mirror::of(store.snapshot_all()), "seed {seed}\n{}", describe(&history));
+        assert_eq!(
+            mirror.without_expired(store.now()),
+            Mirror::of(store.snapshot_all()),
+            "seed {seed}\n{}",
+            describe(&history)
+        );
     }
     has_overlap(&history)
 }

@@ -71,7 +71,7 @@ impl Mirror {
     }
 
     /// Without the keys that have expired by `now`, though their expiry may not have been committed.
-    pub fn as_of(mut self, now: SystemTime) -> Self {
+    pub fn without_expired(mut self, now: SystemTime) -> Self {
         self.0.retain(|_, key| key.deadline.is_none_or(|deadline| deadline > now));
         self
     }
