@@ -26,7 +26,7 @@ SCRIPTS = {
     "reset": """CLIENT SETNAME board; WATCH k; ZADD k 1 a; MULTI; ZADD k 2 b; RESET; EXEC
         CLIENT GETNAME; MULTI; ZRANGE k 0 -1 WITHSCORES; EXEC; RESET x; QUIT""",
     "config": """CONFIG; CONFIG GET; CONFIG NOSUCH; CONFIG GET nosuch; CONFIG SET nosuch 1
-        CONFIG GET appendonly; CONFIG GET maxmemory; CONFIG GET zset-max-listpack-entries
+        CONFIG GET appendfsync; CONFIG GET maxmemory; CONFIG GET zset-max-listpack-entries
         CONFIG GET ZSET-MAX-LISTPACK-VALUE; CONFIG SET zset-max-ziplist-entries 5
         CONFIG GET zset-max-listpack-e*; CONFIG SET zset-max-listpack-value x
         CONFIG SET maxmemory 1gb maxclients 100; CONFIG GET maxmemory; CONFIG GET maxclients

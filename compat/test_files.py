@@ -57,6 +57,17 @@ def test_our_file_loads_in(name, zstore, move, expected):
     assert_holds(move(zstore, name), expected)
 
 
+@each_current_server
+def test_what_a_kill_left_in_the_log_reaches(name, zstore, start, move, expected):
+    fill(zstore.connect())
+    zstore.kill()
+    assert not zstore.dump_file.exists()
+    restarted = start("zstore", folder=zstore.folder)
+    assert_holds(restarted, expected)
+    assert restarted.stop() == 0
+    assert_holds(move(restarted, name), expected)
+
+
 @pytest.mark.parametrize("name", [REDIS, VALKEY, OLD_REDIS])
 @pytest.mark.parametrize("options", [[], ["--rdbcompression", "no", "--rdbchecksum", "no"]], ids=["default", "plain"])
 def test_we_load_the_file_of(name, options, start, move, expected):

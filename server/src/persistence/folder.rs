@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -22,6 +23,7 @@ pub(crate) struct Folder {
     handle: File,
     /// Empty while the log is on, as the store then holds this lock.
     lock_file: OnceLock<File>,
+    is_claimed: AtomicBool,
 }
 
 impl Folder {
@@ -29,7 +31,12 @@ impl Folder {
         let context = || format!("cannot use the folder {}", path.display());
         let path = path.canonicalize().with_context(context)?;
         ensure!(path.is_dir(), "{} is not a folder", path.display());
-        Ok(Self { handle: File::open(&path).with_context(context)?, path, lock_file: OnceLock::new() })
+        Ok(Self {
+            handle: File::open(&path).with_context(context)?,
+            path,
+            lock_file: OnceLock::new(),
+            is_claimed: false.into(),
+        })
     }
 
     pub fn dump(&self) -> PathBuf {
@@ -42,7 +49,7 @@ impl Folder {
 
     /// Keeps out the other servers of this host until the process ends, and writes nothing.
     pub fn claim(&self) -> anyhow::Result<()> {
-        self.try_lock(&self.handle)
+        self.try_lock(&self.handle).inspect(|()| self.is_claimed.store(true, Relaxed))
     }
 
     /// Also keeps out other hosts, and programs that embed the store. Taking it again does nothing.
@@ -95,10 +102,11 @@ impl Folder {
     /// the dump first.
     pub fn load_without_log(&self, will_save: bool) -> anyhow::Result<Store> {
         let dump = self.dump();
+        let is_claimed = self.is_claimed.load(Relaxed);
         if self.has_log() {
             match self.load_with_log() {
-                // Only a server that has claimed nothing can find another one here.
-                Err(error) if !will_save && matches!(error.downcast_ref(), Some(OpenError::Locked(_))) => {
+                // A throwaway server may start anywhere.
+                Err(error) if !is_claimed && matches!(error.downcast_ref(), Some(OpenError::Locked(_))) => {
                     tracing::warn!("{error}, so only {DUMP_NAME} is loaded, without that store's log");
                 }
                 opened => {
@@ -109,7 +117,8 @@ impl Folder {
                 }
             }
         }
-        if will_save {
+        // A throwaway server makes no lock file, but respects one that is there.
+        if will_save || is_claimed && File::options().append(true).open(self.path.join(LOCK_NAME)).is_ok() {
             self.lock()?;
         }
         let started = Instant::now();
@@ -153,7 +162,8 @@ impl Folder {
 
     /// For a dump that has been replaced: if the new one had the very same bytes, the log would be replayed on it.
     pub fn move_log_aside(&self) -> anyhow::Result<PathBuf> {
-        let path = self.path.join(format!("{LOG_NAME}.replaced-{}", UNIX_EPOCH.elapsed()?.as_secs()));
+        let names = (UNIX_EPOCH.elapsed()?.as_secs()..).map(|number| format!("{LOG_NAME}.replaced-{number}"));
+        let path = names.map(|name| self.path.join(name)).find(|path| !path.exists()).expect("numbers do not run out");
         fs::rename(self.path.join(LOG_NAME), &path).context("cannot move the old log aside")?;
         Ok(path)
     }

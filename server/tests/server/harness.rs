@@ -98,14 +98,25 @@ impl Server {
         const STACK: usize = 1 << 30;
         let server = Self::spawn(program().arg("--dir").arg(dir).env("RUST_MIN_STACK", STACK.to_string()));
         server.addresses();
-        server.limit_address_space((server.memory("VmSize") + STACK / 2) as u64);
+        let limits = Some(((server.memory("VmSize") + STACK / 2) as u64, rlimit::INFINITY));
+        rlimit::prlimit(server.child.id() as i32, rlimit::Resource::AS, limits, None).unwrap();
         server
     }
 
+    /// Mounts a tmpfs of `size` on `dir`, for this server alone, and returns the way into it from outside.
     #[cfg(target_os = "linux")]
-    pub fn limit_address_space(&self, bytes: u64) {
-        let limits = Some((bytes, rlimit::INFINITY));
-        rlimit::prlimit(self.child.id() as i32, rlimit::Resource::AS, limits, None).unwrap();
+    pub fn start_on_small_filesystem(dir: &Path, size: &str) -> Option<(Self, std::path::PathBuf)> {
+        let mounted = || {
+            let mut command = Command::new("unshare");
+            let script = format!(r#"mount -t tmpfs -o size={size} tmpfs "$0" && exec "$@""#);
+            command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+            command.args(["--map-root-user", "--mount", "sh", "-c", &script]).arg(dir);
+            command
+        };
+        mounted().arg("true").status().ok().filter(ExitStatus::success)?;
+        let server = Self::spawn(mounted().arg(program().get_program()).arg("--dir").arg(dir));
+        let inside = format!("/proc/{}/root{}", server.child.id(), dir.display());
+        Some((server, inside.into()))
     }
 
     pub fn signal(&self, name: &str) {

@@ -6,6 +6,7 @@ mod fairness;
 mod harness;
 mod imports;
 mod limits;
+mod log;
 mod operations;
 mod parser;
 mod parser_laws;
