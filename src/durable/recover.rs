@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use super::error::OpenError;
-use super::replay::{End, replay, written_len};
+use super::replay::{End, replay};
 use super::save::{Hashing, SAVE_NAME};
+use crate::log::files::written_len;
 use crate::log::frame::{HEADER_BYTES, Header};
 use crate::log::{Control, Cut, Disk, FIRST_OFFSET, Offset, Save, files};
 use crate::{Store, SyncPolicy, engine, rdb};

@@ -23,11 +23,6 @@ pub struct End {
     pub abandoned: Vec<(Offset, Offset, Header)>,
 }
 
-/// Without the zeros at the end, which were never written to.
-pub fn written_len(bytes: &[u8]) -> u64 {
-    bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last as u64 + 1)
-}
-
 /// Replays from `from` on. Tentative records were seen by nobody, but only if the system has stayed up.
 pub fn replay(store: &Store, folder: &Path, from: Cut, synced: Offset, is_same_boot: bool) -> Result<End, OpenError> {
     let (mut decoder, mut batch, mut events) = (Decoder::new(from.generation), Batch::new(store), Vec::new());
@@ -50,7 +45,7 @@ pub fn replay(store: &Store, folder: &Path, from: Cut, synced: Offset, is_same_b
                     return Err(damaged(&end));
                 }
                 batch.flush().map_err(|_| damaged(&end))?;
-                return Ok(End { generation: decoder.generation(), torn_bytes: written_len(rest), ..end });
+                return Ok(End { generation: decoder.generation(), torn_bytes: files::written_len(rest), ..end });
             };
             match frame.status {
                 Status::Tentative => {

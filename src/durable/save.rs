@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::engine::{Capture, Engine, Purpose, Stats};
-use crate::log::{Disk, Log, Save, files};
+use crate::log::{Cut, Disk, Log, Save, files};
 use crate::rdb::{self, Totals};
 use crate::sync::Mutex;
 
@@ -117,13 +117,21 @@ impl Saver {
         // The log can name two saves, so the last one must be settled before there is a third.
         self.settle(is_renamed)?;
         let (mut file, memory) = (rdb::Unfinished::create(&self.path)?, Stats::of(&self.engine).bytes);
-        let (totals, save) = file.write(|writer| {
+        let mut cut = Cut::default();
+        let written = file.write(|writer| {
             let (mut capture, mut writer) = (Capture::start(&self.engine, Purpose::Checkpoint), Hashing::new(writer));
-            let totals = rdb::write_capture(&self.engine, &mut capture, &mut writer, |_| ())?;
-            Ok((totals, Save { hash: writer.hash(), cut: capture.cut }))
+            cut = capture.cut;
+            Ok((rdb::write_capture(&self.engine, &mut capture, &mut writer, |_| ())?, writer.hash()))
+        });
+        let renamed = written.and_then(|(totals, hash)| {
+            self.disk().announce(Save { hash, cut })?;
+            file.rename().map(|()| totals)
+        });
+        // Each attempt ends a segment, so attempts that keep failing would fill the disk.
+        let totals = renamed.inspect_err(|_| {
+            self.log().decided(cut.offset);
+            let _ = files::shrink_segment(&self.disk().folder, cut.offset);
         })?;
-        self.disk().announce(save)?;
-        file.rename()?;
         *is_renamed = true;
         self.settle(is_renamed)?;
         *self.saved_memory.lock() = memory;

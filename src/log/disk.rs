@@ -116,10 +116,12 @@ impl Disk {
     }
 
     /// Threads that race to make one segment all open the same file, and change nothing in it.
-    fn try_segment(&self, start: Offset, margin: usize) -> io::Result<Segment> {
+    fn try_segment(&self, start: Offset) -> io::Result<Segment> {
+        const FOR_A_SMALL_SAVE: usize = FILE_SEGMENT_BYTES / 2;
         let file = files::open(&files::segment_path(&self.folder, start))?;
-        // An allocation that fails may keep what it got, which would leave a save no room at all.
-        let is_short = files::free_bytes(&file).is_some_and(|free| free < (FILE_SEGMENT_BYTES + margin) as u64);
+        // Only a save frees the log's room, so leave it some. Even an allocation that fails may keep what it got.
+        let is_short =
+            files::free_bytes(&file).is_some_and(|free| free < (FILE_SEGMENT_BYTES + FOR_A_SMALL_SAVE) as u64);
         if is_short && file.metadata()?.len() < FILE_SEGMENT_BYTES as u64 {
             return Err(io::Error::new(io::ErrorKind::StorageFull, "no space left on device"));
         }
@@ -131,7 +133,7 @@ impl Disk {
 
     /// A segment that is needed now. Without a file, the log goes on in memory and is broken.
     pub fn segment(&self, start: Offset) -> Segment {
-        self.try_segment(start, 0).unwrap_or_else(|error| {
+        self.try_segment(start).unwrap_or_else(|error| {
             self.lose(start + FILE_SEGMENT_BYTES as u64, error);
             Segment::on_heap(start, FILE_SEGMENT_BYTES, None)
         })
@@ -139,9 +141,7 @@ impl Disk {
 
     /// Makes `count` segments in advance. They are the room that is left for removals once the disk is full.
     pub fn prepare(&self, chain: &Chain, count: usize, guard: &Guard) -> bool {
-        const FOR_A_SMALL_SAVE: usize = FILE_SEGMENT_BYTES / 2;
-        let extend =
-            |last: &Segment| self.try_segment(last.end, FOR_A_SMALL_SAVE).map_err(|error| self.note(error)).ok();
+        let extend = |last: &Segment| self.try_segment(last.end).map_err(|error| self.note(error)).ok();
         let last = (0..count).try_fold(chain.tail(guard), |last, _| {
             chain.after(last, guard).or_else(|| Some(chain.extend(last, extend(last)?, guard)))
         });

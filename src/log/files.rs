@@ -5,7 +5,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use super::frame::{Offset, hash};
+use super::frame::{Frame, HEADER_BYTES, Offset, Status, hash};
 
 /// The folder inside a store's folder that holds the whole log.
 pub const LOG_FOLDER: &str = "log";
@@ -34,6 +34,23 @@ pub fn segment_starts(log_folder: &Path) -> io::Result<Vec<Offset>> {
 pub fn remove_segments(log_folder: &Path, is_unwanted: impl Fn(Offset) -> bool) -> io::Result<()> {
     let mut unwanted = segment_starts(log_folder)?.into_iter().filter(|&start| is_unwanted(start));
     unwanted.try_for_each(|start| fs::remove_file(segment_path(log_folder, start)))
+}
+
+/// Without the zeros at the end, which were never written to.
+pub fn written_len(bytes: &[u8]) -> u64 {
+    bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last as u64 + 1)
+}
+
+/// Gives back the unused rest of the segment that ends at `end`. Nothing reads or writes a segment past its last header.
+pub fn shrink_segment(log_folder: &Path, end: Offset) -> io::Result<()> {
+    let start = segment_starts(log_folder)?.into_iter().rfind(|&start| start < end).ok_or(io::ErrorKind::NotFound)?;
+    let path = segment_path(log_folder, start);
+    let bytes = fs::read(&path)?;
+    let last = written_len(&bytes).saturating_sub(1) as usize / HEADER_BYTES * HEADER_BYTES;
+    match Frame::parse(&bytes[last..], start + last as u64) {
+        Some(frame) if frame.status == Status::End => open(&path)?.set_len((last + HEADER_BYTES) as u64),
+        _ => Ok(()),
+    }
 }
 
 /// Opens a file as it is, or creates one that is private to its owner.

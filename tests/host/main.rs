@@ -9,27 +9,9 @@ mod loading;
 mod no_threads;
 mod thread_exit;
 
-use std::process::Command;
-use std::{env, thread};
-
 use support::numbered;
-use support::threads::watchdog;
+use support::process::in_own_process;
 use zstore::{Sources, Store};
-
-/// Runs the calling test again in a process of its own, where `test` may count, limit or abort anything.
-fn in_own_process(test: fn()) {
-    const IS_CHILD: &str = "ZSTORE_TEST_CHILD";
-    const PASSED: &str = "the child ran to its end";
-    if env::var_os(IS_CHILD).is_some() {
-        watchdog(test);
-        return println!("{PASSED}");
-    }
-    let name = thread::current().name().expect("a test's thread has its name").to_owned();
-    let mut child = Command::new(env::current_exe().unwrap());
-    let output = child.args(["--exact", &name, "--nocapture"]).env(IS_CHILD, "1").output().unwrap();
-    let passed = output.status.success() && String::from_utf8_lossy(&output.stdout).contains(PASSED);
-    assert!(passed, "{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
-}
 
 /// Enough members for bulk work to start threads.
 const LARGE: usize = 40_000;

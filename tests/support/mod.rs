@@ -9,6 +9,7 @@ pub mod driver;
 pub mod generator;
 pub mod mirror;
 pub mod model;
+pub mod process;
 pub mod reply;
 pub mod threads;
 
