@@ -59,7 +59,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         _ => (control(synced, is_same_boot, &[]), segments(input)),
     };
     let [folder, killed] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let [log, killed_log] = [&folder, &killed].map(|folder| folder.path().join("log"));
+    let [log, killed_log] = [&folder, &killed].map(|folder| folder.path().join("zstore-log"));
     fs::create_dir(&log).unwrap();
     fs::write(log.join("control"), control).unwrap();
     for (start, bytes) in segments {

@@ -21,7 +21,7 @@ pub enum OpenError {
         source: rdb::Error,
     },
     /// The log continues a save that is not there.
-    #[error("{} is missing, and the log continues it: put it back, or remove the folder `log` to start afresh", .0.display())]
+    #[error("{} is missing, and the log continues it: put it back, or remove the folder `zstore-log` to start afresh", .0.display())]
     MissingSave(PathBuf),
     /// Part of the log that had reached the disk is missing or has changed.
     #[error("the log is damaged at byte {at} of {}, which had been synced", path.display())]

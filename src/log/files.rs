@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::frame::{Frame, HEADER_BYTES, Offset, Status, hash};
 
 /// The folder inside a store's folder that holds the whole log.
-pub const LOG_FOLDER: &str = "log";
+pub const LOG_FOLDER: &str = "zstore-log";
 const SEGMENT_SUFFIX: &str = ".segment";
 
 pub fn control_path(log_folder: &Path) -> PathBuf {

@@ -23,7 +23,7 @@ struct Sample {
 }
 
 fn segment(folder: &Path) -> PathBuf {
-    folder.join(format!("log/{FIRST_OFFSET:016x}.segment"))
+    folder.join(format!("zstore-log/{FIRST_OFFSET:016x}.segment"))
 }
 
 impl Sample {
@@ -45,8 +45,8 @@ impl Sample {
         }
         store.sync().unwrap();
         let folder = scratch_folder();
-        fs::create_dir(folder.path().join("log")).unwrap();
-        fs::copy(live.path().join("log/control"), folder.path().join("log/control")).unwrap();
+        fs::create_dir(folder.path().join("zstore-log")).unwrap();
+        fs::copy(live.path().join("zstore-log/control"), folder.path().join("zstore-log/control")).unwrap();
         let bytes = fs::read(segment(live.path())).unwrap()[..states[writes.len()].0].to_vec();
         Sample { folder, bytes, states }
     }
@@ -175,15 +175,15 @@ fn a_control_file_that_is_damaged_missing_or_newer_is_refused() {
     };
     for index in (0..88).filter(|index| index / 8 != 1) {
         let flip = |folder: &Path| {
-            let mut bytes = fs::read(folder.join("log/control")).unwrap();
+            let mut bytes = fs::read(folder.join("zstore-log/control")).unwrap();
             bytes[index] ^= 1;
-            fs::write(folder.join("log/control"), bytes).unwrap();
+            fs::write(folder.join("zstore-log/control"), bytes).unwrap();
         };
         assert_eq!(kind_after(&flip), ErrorKind::InvalidData, "byte {index}");
     }
     assert_eq!(kind_after(&|folder| set_control_word(folder, 6, u64::MAX - 7)), ErrorKind::InvalidData);
     assert_eq!(kind_after(&|folder| set_control_word(folder, 1, 2)), ErrorKind::Unsupported);
-    assert_eq!(kind_after(&|folder| fs::remove_file(folder.join("log/control")).unwrap()), ErrorKind::NotFound);
+    assert_eq!(kind_after(&|folder| fs::remove_file(folder.join("zstore-log/control")).unwrap()), ErrorKind::NotFound);
 }
 
 #[test]

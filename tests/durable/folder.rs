@@ -58,7 +58,7 @@ pub fn is_segment(path: &Path) -> bool {
 }
 
 pub fn set_control_word(folder: &Path, index: usize, word: u64) {
-    let path = folder.join("log/control");
+    let path = folder.join("zstore-log/control");
     let mut bytes = fs::read(&path).unwrap();
     bytes[8 * index..][..8].copy_from_slice(&word.to_le_bytes());
     let checksum = xxh3_64(&bytes[..80]);
@@ -101,6 +101,7 @@ pub fn assert_survives_a_kill(store: &Store, folder: &Path) {
 
 pub fn disk_use(folder: &Path) -> usize {
     // Files come and go meanwhile.
-    let entries = [folder.into(), folder.join("log")].into_iter().flat_map(|folder| fs::read_dir(folder).unwrap());
+    let entries =
+        [folder.into(), folder.join("zstore-log")].into_iter().flat_map(|folder| fs::read_dir(folder).unwrap());
     entries.filter_map(|entry| entry.ok()?.metadata().ok().filter(|it| it.is_file())).map(|it| it.len() as usize).sum()
 }

@@ -52,6 +52,19 @@ fn recovery_does_not_depend_on_the_clock() {
     }
 }
 
+/// The server's default folder is the current one, where such names are common.
+#[test]
+fn other_files_in_the_folder_are_left_alone() {
+    for name in ["log", "log/control"] {
+        let folder = new_folder();
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, "mine").unwrap();
+        Store::open(&folder).unwrap().zadd("k", "member", 1.0).unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"mine");
+    }
+}
+
 /// In its own process, because a child that another test is starting holds every open file for a moment.
 #[test]
 fn a_folder_has_one_store_at_a_time_and_a_close_leaves_only_the_save() {
@@ -66,7 +79,7 @@ fn a_folder_has_one_store_at_a_time_and_a_close_leaves_only_the_save() {
         drop(clone);
         for _ in 0..2 {
             assert_eq!(files(&folder), ["dump.rdb", "zstore.lock"].map(|name| folder.join(name)));
-            assert!(!folder.join("log").exists());
+            assert!(!folder.join("zstore-log").exists());
             let saved = rdb::load(folder.join("dump.rdb"), &LoadOptions::new(), |_| ()).unwrap();
             assert_eq!(content(&saved.store), expected);
             assert_eq!(recover(&folder).unwrap().0, expected);
@@ -92,7 +105,7 @@ fn a_save_that_is_dropped_in_wins_and_the_log_is_moved_aside() {
     for (bytes, expected) in [older, foreign] {
         let killed = copy_of(folder.path());
         let read_all = |log: &Path| files(log).iter().map(|path| fs::read(path).unwrap()).collect::<Vec<_>>();
-        let log = read_all(&killed.path().join("log"));
+        let log = read_all(&killed.path().join("zstore-log"));
         fs::write(killed.path().join("dump.rdb"), bytes).unwrap();
         let store = Store::open(&killed).unwrap();
         assert_eq!(content(&store), expected);
@@ -179,7 +192,7 @@ fn write_fixture() {
     let store = open_at(&folder, &clock);
     write_sample(&store, &clock, || _ = store.save().unwrap());
     store.sync().unwrap();
-    fs::create_dir_all(target.join("log")).unwrap();
+    fs::create_dir_all(target.join("zstore-log")).unwrap();
     for path in files(folder.path()) {
         let bytes = fs::read(&path).unwrap();
         let Some(last) = bytes.iter().rposition(|&byte| byte != 0) else { continue };

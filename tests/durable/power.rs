@@ -64,7 +64,7 @@ impl Disk {
         let (open, synced_bytes, synced_names, cuts) = Default::default();
         let rng = Rng::with_seed(seed);
         let mut disk = Disk { root: root.into(), rng, open, synced_bytes, synced_names, promised: 0, cuts };
-        files(root).iter().chain(&[root.into(), root.join("log")]).for_each(|path| disk.sync(path));
+        files(root).iter().chain(&[root.into(), root.join("zstore-log")]).for_each(|path| disk.sync(path));
         disk
     }
 
@@ -94,7 +94,7 @@ impl Disk {
     fn cut(&mut self) {
         let (left, root) = (scratch_folder(), self.root.clone());
         let mut names = self.names(&root);
-        names.extend(self.names(&root.join("log")));
+        names.extend(self.names(&root.join("zstore-log")));
         for path in names.keys().chain(self.synced_names.keys()).collect::<BTreeSet<_>>() {
             let Some(inode) = if self.rng.bool() { &names } else { &self.synced_names }.get(path) else { continue };
             let (new, mut bytes) =
@@ -110,7 +110,7 @@ impl Disk {
             fs::create_dir_all(target.parent().unwrap()).unwrap();
             fs::write(target, bytes).unwrap();
         }
-        if fs::read(left.path().join("log/control")).is_ok_and(|bytes| bytes.starts_with(b"zstorlog")) {
+        if fs::read(left.path().join("zstore-log/control")).is_ok_and(|bytes| bytes.starts_with(b"zstorlog")) {
             reboot(left.path());
         }
         self.cuts.push((left, self.promised));

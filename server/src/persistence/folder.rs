@@ -15,7 +15,7 @@ use zstore::{OpenError, Store};
 // These are the names that `Store::open` uses.
 pub(crate) const DUMP_NAME: &str = "dump.rdb";
 const LOCK_NAME: &str = "zstore.lock";
-const LOG_NAME: &str = "log";
+const LOG_NAME: &str = "zstore-log";
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Folder {

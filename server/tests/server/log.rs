@@ -181,7 +181,7 @@ fn import_replaces_a_log_only_when_told_to() {
 #[test]
 fn a_torn_end_is_cut_off_and_reported() {
     let dir = logged_board();
-    let segment = files_in(&dir.path().join("log")).swap_remove(0);
+    let segment = files_in(&dir.path().join("zstore-log")).swap_remove(0);
     std::os::unix::fs::FileExt::write_all_at(&File::options().write(true).open(segment).unwrap(), b"torn", 4096)
         .unwrap();
     let server = Server::start_in(dir.path(), &[]);
