@@ -182,7 +182,7 @@ impl<Id: PlayerId> Leaderboard<Id> {
     /// Up to `count` players, from the top or from where an earlier page ended. 0 means 1.
     ///
     /// Between pages, a player whose points stay the same is neither skipped nor repeated.
-    /// [The manual](super#how-ties-are-kept) gives the one exception.
+    /// [The manual](super#how-ties-are-kept) gives the exceptions.
     pub fn page(&self, after: Option<&Bookmark>, count: usize) -> Page<Id> {
         let (board, score) = after.map_or_else(|| (self.snapshot(), None), |bookmark| self.find(&bookmark.member));
         board.page_of(after, score, count)

@@ -179,7 +179,10 @@ impl Request<'_> {
         scope.modify(self.key, Retries::FEW, |_, delta| {
             for (index, (member, score)) in set.iter(ranks.clone()).enumerate() {
                 let ticket = if self.best == End::Max { ranks.len() - 1 - index } else { index };
-                delta.set(member, Found::at(Some(score)), Some(tickets.score(ticket as u64, self.best)));
+                // A bookmark follows its member only forwards, so no score gets worse. Equal scores may stay equal.
+                let better = if self.best == End::Max { f64::max } else { f64::min };
+                let renumbered = better(score, tickets.score(ticket as u64, self.best));
+                delta.set(member, Found::at(Some(score)), Some(renumbered));
             }
         });
     }

@@ -79,6 +79,22 @@ fn pages_survive_the_renumbering_of_a_tie() {
 }
 
 #[test]
+fn pages_survive_the_renumbering_of_scores_that_other_commands_stored() {
+    for fraction in [0.0, 0.25, -0.25] {
+        both_ways(|store, board, points| {
+            (100..150).for_each(|id| _ = board.set(&id, points).unwrap());
+            (100..149).for_each(|id| assert!(board.remove(&id)));
+            store.zadd_multiple("board", (0..10).map(|id| (id.to_string(), points as f64 + fraction))).unwrap();
+            let (order, first) = (ids(&board.top(11)), board.page(None, 4));
+            let before = store.zscore("board", "149");
+            board.set(&99, points).unwrap();
+            assert_ne!(store.zscore("board", "149"), before, "the tie was not renumbered");
+            assert_eq!(ids(&board.page(first.next.as_ref(), 20)), [&order[4..], &[99]].concat());
+        });
+    }
+}
+
+#[test]
 fn a_union_has_the_right_points_however_many_ties_came_before() {
     let (store, days) = (Store::new(), ["1", "2", "3", "4", "5", "6", "7"]);
     let points = MAX_POINTS / 8;
