@@ -13,6 +13,7 @@ mod log;
 mod mirror;
 mod scenes;
 mod stepped;
+mod ties;
 mod trial;
 
 use std::time::{Duration, Instant};
