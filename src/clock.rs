@@ -1,11 +1,12 @@
 //! Time, in the whole milliseconds that deadlines are kept in.
 
-use std::fmt;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{fmt, ptr};
 
 use crate::sync::Ordering::SeqCst;
-use crate::sync::{AtomicU64, statistic};
+use crate::sync::{AtomicU64, statistic, thread_local};
 
 /// Milliseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,17 +100,24 @@ impl fmt::Debug for ManualClock {
     }
 }
 
+thread_local! {
+    /// The address of the clock for whose primary this thread is making changes.
+    static AS_PRIMARY: Cell<usize> = const { Cell::new(0) };
+}
+
 /// Not a trait, because the clock is read while pinned, where no user code may run.
 pub struct Clock {
     manual: Option<ManualClock>,
     /// SeqCst, so that a janitor that sees it running also sees the log that a recovery has started.
     is_stopped: statistic::AtomicBool,
+    /// Expired keys are hidden, and not removed. SeqCst, so that a janitor that is summoned sees the end of that.
+    is_replica: statistic::AtomicBool,
 }
 
 impl Clock {
     /// The system's, unless there is a `manual` one.
     pub fn new(manual: Option<ManualClock>) -> Self {
-        Clock { manual, is_stopped: false.into() }
+        Clock { manual, is_stopped: false.into(), is_replica: false.into() }
     }
 
     pub fn is_manual(&self) -> bool {
@@ -125,10 +133,41 @@ impl Clock {
         self.is_stopped.store(false, SeqCst);
     }
 
+    pub fn set_replica(&self, is_replica: bool) {
+        self.is_replica.store(is_replica, SeqCst);
+    }
+
+    #[inline]
+    pub fn is_replica(&self) -> bool {
+        self.is_replica.load(SeqCst)
+    }
+
+    /// Stops a replica's clock for this thread alone, while `changes` runs.
+    pub fn as_primary<R>(&self, changes: impl FnOnce() -> R) -> R {
+        struct Restore(usize);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                AS_PRIMARY.set(self.0);
+            }
+        }
+        let _restore = Restore(AS_PRIMARY.replace(ptr::from_ref(self).addr()));
+        changes()
+    }
+
+    #[inline]
+    pub fn is_stopped_for_primary(&self) -> bool {
+        self.is_replica() && AS_PRIMARY.get() == ptr::from_ref(self).addr()
+    }
+
+    /// Sweeps remove the keys whose deadline is no later.
+    pub fn sweep_time(&self) -> Millis {
+        if self.is_replica() { Millis(0) } else { self.now() }
+    }
+
     #[inline]
     pub fn now(&self) -> Millis {
         match &self.manual {
-            _ if self.is_stopped.load(SeqCst) => Millis(0),
+            _ if self.is_stopped.load(SeqCst) || self.is_stopped_for_primary() => Millis(0),
             None => SystemTime::now().into(),
             Some(clock) => clock.millis(),
         }

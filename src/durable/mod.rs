@@ -5,6 +5,7 @@
 mod error;
 mod keeper;
 mod recover;
+mod replace;
 mod replay;
 mod save;
 

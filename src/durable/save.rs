@@ -65,9 +65,9 @@ pub struct Saver {
     pub engine: Arc<Engine>,
     pub path: PathBuf,
     /// Held for the length of a save. True while a save has been renamed into place, but the log has not adopted it.
-    turn: Mutex<bool>,
+    pub turn: Mutex<bool>,
     /// What the data of the last save took in memory.
-    saved_memory: Mutex<usize>,
+    pub saved_memory: Mutex<usize>,
     status: Mutex<SaveStatus>,
 }
 
@@ -138,7 +138,7 @@ impl Saver {
         Ok(totals)
     }
 
-    fn settle(&self, is_renamed: &mut bool) -> io::Result<()> {
+    pub fn settle(&self, is_renamed: &mut bool) -> io::Result<()> {
         if *is_renamed {
             files::sync_folder(self.path.parent().expect("a save is in a folder"))?;
             self.disk().adopt()?;

@@ -30,7 +30,7 @@ pub fn follow(engine: &Engine) -> Follower {
     follower
 }
 
-fn cut(log: &Log, generation: u64, ends_segment: bool, announce: impl Fn(u64)) -> Cut {
+pub(super) fn cut(log: &Log, generation: u64, ends_segment: bool, announce: impl Fn(u64)) -> Cut {
     Cut { offset: log.cut(ends_segment, announce), generation: generation.wrapping_add(log.generation_shift) }
 }
 
@@ -64,7 +64,15 @@ pub struct Capture<'e> {
 
 impl<'e> Capture<'e> {
     pub fn start(engine: &'e Engine, purpose: Purpose) -> Self {
-        let (turn, log) = (engine.capturing.lock(), engine.keyspace.journal.switch_on());
+        Capture::start_in(Capture::await_turn(engine), engine, purpose)
+    }
+
+    pub fn await_turn(engine: &Engine) -> MutexGuard<'_, ()> {
+        engine.capturing.lock()
+    }
+
+    pub fn start_in(turn: MutexGuard<'e, ()>, engine: &'e Engine, purpose: Purpose) -> Self {
+        let log = engine.keyspace.journal.switch_on();
         let mut follower = (purpose == Purpose::Feed).then(|| Follower::new(log.clone()));
         let no_flush = engine.flushing.lock();
         let generation = engine.keyspace.shared_generation(&engine.keyspace.pin()).clone_arc();

@@ -62,7 +62,7 @@ pub fn schedule(engine: &Engine, deadline: Millis, position: Position) {
     if let Some(mut index) = shard.deadlines.add(deadline, position) {
         let paid = index.unpaid.min(SWEEP_STEP);
         index.unpaid -= paid;
-        let mut sweeper = Sweeper { engine, generation, index: &mut index, now: engine.clock.now(), pinned };
+        let mut sweeper = Sweeper { engine, generation, index: &mut index, now: engine.clock.sweep_time(), pinned };
         sweeper.check_due(8 * paid);
         let most = 2 * shard.expiring.load(Relaxed).max(0) as usize + STALE_ALLOWANCE;
         for _ in 0..(2 * paid).min(sweeper.index.len().saturating_sub(most)) {
@@ -77,6 +77,10 @@ pub fn schedule(engine: &Engine, deadline: Millis, position: Position) {
 /// Ends a recovery, during which nothing has expired.
 pub fn start_clock(engine: &Engine) {
     engine.clock.start();
+    sweep_soon(engine);
+}
+
+pub fn sweep_soon(engine: &Engine) {
     summon_janitor(engine, Millis(0));
     reclaim::CHORES.ring();
 }
@@ -94,7 +98,7 @@ fn sweep<L: DerefMut<Target = DeadlineIndex>>(
     generation: &Generation,
     mut lock: impl FnMut(usize) -> Option<L>,
 ) -> Millis {
-    let now = engine.clock.now();
+    let now = engine.clock.sweep_time();
     let sweep_shard = |shard| loop {
         let Some(mut index) = lock(shard) else { return now };
         if index.earliest() > now {
@@ -116,7 +120,9 @@ fn with_generation<R>(engine: &Engine, use_it: impl FnOnce(&Generation) -> R) ->
 /// The janitor's sweep, which waits for nobody. Returns when the next is due.
 pub fn sweep_if_due(engine: &Engine) -> Millis {
     let next = &engine.chores.next_deadline;
-    if engine.clock.has_reached(Millis(next.load(SeqCst))) {
+    if engine.clock.is_replica() {
+        return Millis::NEVER;
+    } else if engine.clock.has_reached(Millis(next.load(SeqCst))) {
         next.swap(Millis::NEVER.0, Relaxed);
         // Pairs with `schedule`.
         fence(SeqCst);

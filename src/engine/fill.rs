@@ -1,12 +1,15 @@
 //! Builds a whole generation bottom-up, several times faster than inserting key by key.
 
+use std::io;
+
 use triomphe::Arc;
 
 use super::commit::size_with_key;
-use super::expiry;
 use super::shared::Engine;
+use super::{capture, expiry};
 use crate::clock::Millis;
 use crate::keyspace::{Generation, Shard};
+use crate::log::Cut;
 use crate::position::Position;
 use crate::set::{Content, Size};
 use crate::tuning::SHARD_BITS;
@@ -21,8 +24,47 @@ pub struct LoadedKey {
 /// A shard's keys, each with its position and its index among all keys.
 type Share = Vec<(Position, usize, LoadedKey)>;
 
-/// Gives an unused store its `len` keys, or returns the index of one that came before.
-pub fn fill(engine: &Engine, keys: impl Iterator<Item = LoadedKey>, len: usize) -> Result<(), usize> {
+pub enum FillError {
+    /// The index of a key that came before.
+    Repeated(usize),
+    Io(io::Error),
+}
+
+/// Makes a durable store's log go on from a cut, with the new keys as its save.
+pub type Adopt<'a> = Box<dyn FnOnce(Cut) -> io::Result<()> + 'a>;
+
+/// Gives an unused store its `len` keys.
+pub fn fill(engine: &Engine, keys: impl Iterator<Item = LoadedKey>, len: usize) -> Result<(), FillError> {
+    build(engine, keys, len).map(|generation| install(engine, generation)).map_err(FillError::Repeated)
+}
+
+/// As `fill`, for a store in use. It is a flush that has no record, so followers cannot go on past it.
+pub fn replace(
+    engine: &Engine,
+    keys: impl Iterator<Item = LoadedKey>,
+    len: usize,
+    adopt: Option<Adopt<'_>>,
+) -> Result<(), FillError> {
+    let exclusive = (engine.capturing.lock(), engine.flushing.lock());
+    let (generation, log) = (build(engine, keys, len).map_err(FillError::Repeated)?, engine.keyspace.journal.log());
+    if let Some((adopt, log)) = adopt.zip(log) {
+        // Writes to the old generation may follow the cut. As after any flush, a replay leaves them out.
+        adopt(capture::cut(log, generation.number, true, |_| ())).map_err(FillError::Io)?;
+    }
+    log.inspect(|log| log.note_gap());
+    install(engine, generation);
+    drop(exclusive);
+    log.inspect(|log| log.wake_followers());
+    engine.queues.follow_flush(&engine.keyspace);
+    Ok(())
+}
+
+fn install(engine: &Engine, generation: Generation) {
+    engine.keyspace.replace(Arc::new(generation), &engine.keyspace.pin());
+    expiry::summon_janitor(engine, Millis(0));
+}
+
+fn build(engine: &Engine, keys: impl Iterator<Item = LoadedKey>, len: usize) -> Result<Generation, usize> {
     let (keyspace, usual_share) = (&engine.keyspace, len >> SHARD_BITS);
     let mut shares: [Share; 1 << SHARD_BITS] =
         std::array::from_fn(|_| Vec::with_capacity(usual_share + usual_share / 8));
@@ -38,9 +80,7 @@ pub fn fill(engine: &Engine, keys: impl Iterator<Item = LoadedKey>, len: usize) 
     for size in sizes {
         generation.resize(Size::default(), size?, &guard);
     }
-    keyspace.replace(Arc::new(generation), &guard);
-    expiry::summon_janitor(engine, Millis(0));
-    Ok(())
+    Ok(generation)
 }
 
 fn fill_shard(engine: &Engine, shard: &mut Shard, mut share: Share) -> Result<Size, usize> {

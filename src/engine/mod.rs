@@ -22,8 +22,8 @@ mod write;
 pub use alarms::Alarm;
 pub use capture::{Capture, Purpose, follow};
 pub use context::{WouldWait, shielding, without_waiting};
-pub use expiry::start_clock;
-pub use fill::{LoadedKey, fill};
+pub use expiry::{start_clock, sweep_soon};
+pub use fill::{FillError, LoadedKey, fill, replace};
 pub use janitor::Tended;
 #[cfg(zstore_loom)]
 pub use janitor::janitor_round;

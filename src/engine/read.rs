@@ -32,7 +32,10 @@ fn unusual_state<'g>(engine: &'g Engine, name: &'g [u8], pinned: &'g Pinned<'g>)
         let site = Site::new(engine, name, pinned);
         let cell = site.key.find(pinned)?;
         match cell.head(pinned) {
-            Head::State(state) if engine.clock.has_reached(state.meta().deadline) => site.expire(cell, state),
+            Head::State(state) if engine.clock.has_reached(state.meta().deadline) => match engine.clock.is_replica() {
+                true => return None,
+                false => site.expire(cell, state),
+            },
             Head::State(state) => return Some(state),
             Head::Reserved(claim) => {
                 let state = claim.state(pinned);

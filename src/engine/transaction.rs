@@ -86,7 +86,11 @@ impl Txn<'_> {
     fn open_drafts(&mut self, keys: usize) {
         for index in 0..keys {
             let deadline = self.reservation.state(index).meta().deadline;
-            let draft = if self.has_expired(index) { Draft::expired(index) } else { Draft::of(index, deadline) };
+            let draft = match self.has_expired(index) {
+                true if self.engine.clock.is_replica() => Draft::empty(index),
+                true => Draft::expired(index),
+                false => Draft::of(index, deadline),
+            };
             self.drafts.push(RefCell::new(draft));
         }
     }
@@ -98,7 +102,9 @@ impl Txn<'_> {
     }
 
     pub fn now(&self) -> Millis {
-        self.reservation.now(&self.engine.clock)
+        // A replica's readers, who hide expired keys, must neither move the primary's time nor go by it.
+        let clock = &self.engine.clock;
+        if clock.is_stopped_for_primary() { Millis(0) } else { self.reservation.now(clock) }
     }
 
     #[inline]

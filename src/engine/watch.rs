@@ -25,7 +25,7 @@ impl Watched {
         loop {
             let hold = engine.keyspace.hold(key, &pinned);
             let seen = match hold.cell().head(&pinned) {
-                Head::State(state) if engine.clock.has_reached(state.meta().deadline) => {
+                Head::State(state) if engine.clock.has_reached(state.meta().deadline) && !engine.clock.is_replica() => {
                     // Reading it commits its expiry.
                     read::state(engine, key, &pinned);
                     None

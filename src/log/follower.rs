@@ -29,6 +29,8 @@ pub struct Follower {
     read: usize,
     /// Of the next record to read.
     offset: Offset,
+    /// The log's count of gaps at the start.
+    gaps: u64,
 }
 
 impl Follower {
@@ -38,12 +40,13 @@ impl Follower {
         let bookmark = Arc::new(Bookmark { offset: log.end().into(), is_asleep: false.into(), waiter: Waiter::new() });
         bookmarks.push(Arc::downgrade(&bookmark));
         drop(bookmarks);
-        Follower { bookmark, log, decoder: Decoder::new(0), buffer: Vec::new(), read: 0, offset: 0 }
+        Follower { bookmark, log, decoder: Decoder::new(0), buffer: Vec::new(), read: 0, offset: 0, gaps: 0 }
     }
 
     pub fn start(&mut self, cut: Cut) {
         (self.offset, self.decoder) = (cut.offset, Decoder::new(cut.generation));
         self.bookmark.offset.store(cut.offset, Relaxed);
+        self.gaps = self.log.gaps.load(SeqCst);
     }
 
     /// Every record before this has been read.
@@ -78,7 +81,9 @@ impl Follower {
     fn refill(&mut self) -> Result<bool, Lagged> {
         self.bookmark.offset.store(self.offset, Relaxed);
         let until = self.log.decided(self.offset + BUFFER_BYTES).min(self.offset + BUFFER_BYTES);
-        if until <= self.offset {
+        if self.gaps != self.log.gaps.load(SeqCst) {
+            return Err(Lagged);
+        } else if until <= self.offset {
             return Ok(false);
         }
         let (guard, mut offset) = (reclaim::pin(), self.offset);

@@ -36,6 +36,8 @@ pub struct Log {
     feed_bytes: u64,
     /// Whether the store is gone. SeqCst, like `sleepers`.
     pub(super) is_closed: AtomicBool,
+    /// How often all keys were replaced with no record. SeqCst, like `sleepers`.
+    pub(super) gaps: AtomicU64,
 }
 
 /// What the log knows of a follower.
@@ -63,7 +65,13 @@ impl Log {
             bookmarks: Mutex::new(Vec::new()),
             feed_bytes: feed_bytes as u64,
             is_closed: false.into(),
+            gaps: 0.into(),
         }
+    }
+
+    /// Makes every follower that has started lag, once it is woken.
+    pub fn note_gap(&self) {
+        self.gaps.fetch_add(1, SeqCst);
     }
 
     fn make_segment(disk: Option<&Disk>, start: Offset) -> Segment {
@@ -272,7 +280,7 @@ impl Log {
     }
 
     /// Call it unpinned: it runs wakers.
-    pub(super) fn wake_followers(&self) {
+    pub fn wake_followers(&self) {
         for bookmark in self.sleepers.take_all() {
             bookmark.is_asleep.store(false, SeqCst);
             bookmark.waiter.wake();

@@ -10,7 +10,7 @@ use super::records::SetRecord;
 use super::set::{self, Stored};
 use super::{Error, Result, join_all, worker_count};
 use crate::Store;
-use crate::engine::LoadedKey;
+use crate::engine::{FillError, LoadedKey};
 use crate::sync::Mutex;
 
 /// Sets are handed over together until they span this much of the file, so that
@@ -21,6 +21,24 @@ const QUEUED_BATCHES: usize = 2;
 /// Finished sets, and where each starts in the file. A thread has one pair of lists, because the
 /// allocator gives a few large ones back to the system, and keeps many small ones.
 type Built = (Vec<LoadedKey>, Vec<u64>);
+
+/// All the sets of a file, which are in no store yet.
+pub struct Sets(Vec<Built>);
+
+impl Sets {
+    /// Hands `fill` the keys and their number.
+    pub fn place(
+        self,
+        fill: impl FnOnce(&mut dyn Iterator<Item = LoadedKey>, usize) -> std::result::Result<(), FillError>,
+    ) -> Result<()> {
+        let (loaded, offsets): (Vec<_>, Vec<_>) = self.0.into_iter().unzip();
+        let len = offsets.iter().map(Vec::len).sum();
+        fill(&mut loaded.into_iter().flat_map(drain_shrinking), len).map_err(|error| match error {
+            FillError::Repeated(index) => Error::damaged(offsets.concat()[index], "the same key is stored twice"),
+            FillError::Io(error) => error.into(),
+        })
+    }
+}
 
 pub struct Builders<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
@@ -56,14 +74,11 @@ impl<'scope, 'env> Builders<'scope, 'env> {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// Waits until every set is built, and puts them all in the store.
-    pub fn finish(self) -> Result<()> {
+    /// Waits until every set is built.
+    pub fn finish(self) -> Result<Sets> {
         drop(self.queue);
         let last = build(self.store, self.batch, self.built);
-        let (loaded, offsets): (Vec<_>, Vec<_>) =
-            join_all(self.threads).into_iter().chain([last]).collect::<Result<_>>()?;
-        let filled = self.store.fill(loaded.into_iter().flat_map(drain_shrinking), offsets.iter().map(Vec::len).sum());
-        filled.map_err(|index| Error::damaged(offsets.concat()[index], "the same key is stored twice"))
+        join_all(self.threads).into_iter().chain([last]).collect::<Result<_>>().map(Sets)
     }
 
     /// Starts as many as the system allows, which may be none.

@@ -6,11 +6,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::thread;
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::build::Builders;
+use super::build::{Builders, Sets};
 use super::records::{ForeignRecord, Records};
 use super::{Error, Progress, Result, Skipped, Totals};
-use crate::{Builder, ManualClock, PackedLimits, Store};
+use crate::{Builder, ManualClock, PackedLimits, Store, engine};
 
 /// Settings of the store that a load creates.
 #[derive(Clone, Debug, Default)]
@@ -131,6 +132,19 @@ pub(crate) fn load_into(
     read(reader, len, store.clone(), progress, refuse).map(|loaded| loaded.totals)
 }
 
+/// Builds the sets of a file for `store`, and leaves its keys as they are.
+///
+/// Expired sets are among them: a replica needs those, and a log that goes on from the file must tell of their end.
+pub(crate) fn read_sets(store: &Store, reader: impl Read) -> Result<(Sets, Totals)> {
+    let mut built = None;
+    let keep = |sets| {
+        built = Some(sets);
+        Ok(())
+    };
+    let totals = read_and(reader, None, store.clone(), UNIX_EPOCH, |_| (), refuse, keep)?.totals;
+    Ok((built.expect("a load that succeeds places its sets"), totals))
+}
+
 /// Also returns the length, unless the path names something like a pipe.
 fn open(path: &Path) -> io::Result<(File, Option<u64>)> {
     let file = File::open(path)?;
@@ -165,10 +179,22 @@ fn read(
     reader: impl Read,
     len: Option<u64>,
     store: Store,
+    progress: impl FnMut(Progress),
+    on_foreign: impl FnMut(ForeignRecord) -> Result<()>,
+) -> Result<Loaded> {
+    let fill = |sets: Sets| sets.place(|keys, len| engine::fill(store.scope().engine(), keys, len));
+    read_and(reader, len, store.clone(), store.now(), progress, on_foreign, fill)
+}
+
+fn read_and(
+    reader: impl Read,
+    len: Option<u64>,
+    store: Store,
+    now: SystemTime,
     mut progress: impl FnMut(Progress),
     mut on_foreign: impl FnMut(ForeignRecord) -> Result<()>,
+    place: impl FnOnce(Sets) -> Result<()>,
 ) -> Result<Loaded> {
-    let now = store.now();
     let (keys, members) = (Cell::new(0), Cell::new(0));
     let mut expired = 0;
     let mut report = |bytes| {
@@ -196,7 +222,7 @@ fn read(
         };
         let outcome = read_all();
         // A builder's error lies earlier in the file.
-        builders.finish().and(outcome)
+        builders.finish().and_then(|sets| outcome.and_then(|()| place(sets)))
     })?;
 
     let bytes = records.offset();

@@ -40,9 +40,9 @@ pub use dump::{decode_dump, dump, restore};
 pub use error::Error;
 pub use file::{remove_unfinished, save};
 pub use load::{LoadOptions, Loaded, import, import_from, load, load_from};
-pub use save::{save_and_subscribe, save_to};
+pub use save::{SaveTurn, StartedSave, save_and_subscribe, save_to};
 pub use skipped::{Kind, Skipped, SkippedGroup};
-pub(crate) use {file::Unfinished, load::load_into, save::write_capture};
+pub(crate) use {file::Unfinished, load::load_into, load::read_sets, save::write_capture};
 
 type Result<T> = std::result::Result<T, Error>;
 

@@ -1,5 +1,6 @@
 //! Writing one point in time of a store, key by key.
 
+use std::fmt;
 use std::io::{self, Write};
 
 use crc_fast::Digest;
@@ -8,6 +9,7 @@ use super::format::{CHECKSUM, WRITTEN_VERSION, opcode, put_length, put_string};
 use super::{Progress, Result, Totals, set};
 use crate::clock::Millis;
 use crate::engine::{Capture, Engine, Purpose, Stats};
+use crate::sync::MutexGuard;
 use crate::{Store, Subscription};
 
 /// Writes the store as it was at one point in time during the call, while other
@@ -31,9 +33,51 @@ pub fn save_to(store: &Store, writer: impl Write, progress: impl FnMut(Progress)
 ///
 /// A key whose deadline has only just passed may be in the save. Its expiry is then in the subscription.
 pub fn save_and_subscribe(store: &Store, writer: impl Write) -> Result<(Totals, Subscription)> {
-    let engine = store.scope().engine();
-    let mut capture = Capture::start(engine, Purpose::Feed);
-    Ok((write_capture(engine, &mut capture, writer, |_| ())?, Subscription::after(&mut capture)))
+    let (save, subscription) = SaveTurn::wait(store).start();
+    Ok((save.write(writer)?, subscription))
+}
+
+/// The right to start a store's next save.
+///
+/// It takes [`save_and_subscribe`] in steps, for a caller that has something to do at the save's very instant.
+/// Until the save is written or dropped, other saves wait.
+pub struct SaveTurn<'s>(&'s Engine, MutexGuard<'s, ()>);
+
+/// A save that has its instant, and has yet to be written.
+pub struct StartedSave<'s>(&'s Engine, Capture<'s>);
+
+impl<'s> SaveTurn<'s> {
+    /// Waits for the saves of `store` that came first.
+    pub fn wait(store: &'s Store) -> Self {
+        let engine = store.scope().engine();
+        SaveTurn(engine, Capture::await_turn(engine))
+    }
+
+    /// Fixes the save's instant, and subscribes to all that comes after it. It waits for the calls that are running.
+    pub fn start(self) -> (StartedSave<'s>, Subscription) {
+        let mut capture = Capture::start_in(self.1, self.0, Purpose::Feed);
+        let subscription = Subscription::after(&mut capture);
+        (StartedSave(self.0, capture), subscription)
+    }
+}
+
+impl StartedSave<'_> {
+    /// Writes the save, as [`save_to`] does.
+    pub fn write(mut self, writer: impl Write) -> Result<Totals> {
+        Ok(write_capture(self.0, &mut self.1, writer, |_| ())?)
+    }
+}
+
+impl fmt::Debug for SaveTurn<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SaveTurn").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for StartedSave<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StartedSave").finish_non_exhaustive()
+    }
 }
 
 struct Output<W, P> {

@@ -120,6 +120,11 @@ impl Subscription {
         FeedMark(self.follower.as_ref().map_or(u64::MAX, |follower| follower.end()))
     }
 
+    /// A mark that lies after the changes which have been given out, and before all others.
+    pub fn place(&self) -> FeedMark {
+        FeedMark(self.follower.as_ref().map_or(u64::MAX, |follower| follower.offset()))
+    }
+
     /// Whether all changes before `mark`, which is from a subscription to the same store, have been given out.
     pub fn is_past(&self, mark: FeedMark) -> bool {
         self.follower.as_ref().is_some_and(|follower| follower.offset() >= mark.0)

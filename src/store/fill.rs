@@ -4,14 +4,14 @@ use std::time::SystemTime;
 
 use super::{Store, add};
 use crate::clock::Millis;
-use crate::engine::{self, LoadedKey};
+use crate::engine::LoadedKey;
 use crate::error::{check_key, check_member};
 use crate::order::Entry;
 use crate::set::Meta;
 use crate::{Members, Result};
 
 impl Store {
-    /// Builds a set for [`Store::fill`] from at least one member. Any number of threads can do this at once.
+    /// Builds a set for a new generation from at least one member. Any number of threads can do this at once.
     pub(crate) fn load_key(&self, key: &[u8], members: &Members, deadline: Option<SystemTime>) -> Result<LoadedKey> {
         let deadline = deadline.map_or(Millis::NEVER, Millis::from);
         Ok(LoadedKey { key: key.into(), content: add::build(self.engine(), key, members, deadline)? })
@@ -30,10 +30,5 @@ impl Store {
         let deadline = deadline.map_or(Millis::NEVER, Millis::from);
         let content = self.engine().set_builder().load_distinct(Meta { deadline, ..Meta::INITIAL }, entries);
         Ok(content.map(|content| LoadedKey { key: key.into(), content }))
-    }
-
-    /// Makes `loaded` the keys of a store that has not been used yet, or returns the index of one whose key came before.
-    pub(crate) fn fill(&self, loaded: impl Iterator<Item = LoadedKey>, len: usize) -> Result<(), usize> {
-        engine::fill(self.engine(), loaded, len)
     }
 }

@@ -19,6 +19,7 @@ mod points;
 mod query;
 mod range;
 mod remove;
+mod replica;
 mod scan;
 mod snapshot;
 mod sources;

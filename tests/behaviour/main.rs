@@ -13,6 +13,7 @@ mod limits;
 mod member_ranges;
 mod patterns;
 mod properties;
+mod replicas;
 mod sampling;
 mod scans;
 mod transactions;
