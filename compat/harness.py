@@ -67,7 +67,7 @@ class Connection:
             return Reply(kind, None)
         if kind in b"$=":
             return Reply(kind, self.reader.read(int(value) + 2)[:-2])
-        if kind in b"*~%":
+        if kind in b"*~%>":
             return Reply(kind, [self.read() for _ in range(int(value) * (1 + (kind == b"%")))])
         return Reply(kind, value)
 
@@ -94,6 +94,10 @@ class Connection:
         keys = sorted(set(self.scan("SCAN", options=["TYPE", "zset", "COUNT", 1000])))
         return {key: (self("PEXPIRETIME", key), self.members(key)) for key in keys}
 
+    def info(self, section="everything"):
+        lines = self("INFO", section).decode().splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
     def members(self, key):
         return pairs(self("ZRANGE", key, 0, -1, "WITHSCORES"))
 
@@ -105,8 +109,8 @@ def pairs(items):
     return [(member, float(score)) for member, score in items]
 
 
-def wait_until(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + TIMEOUT
+def wait_until(condition: Callable[[], bool], patience: float = TIMEOUT) -> None:
+    deadline = time.monotonic() + patience
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.005)
@@ -122,7 +126,7 @@ class Server:
     """A process that serves `port` and keeps its files in `folder`."""
 
     def __init__(self, command, port, folder):
-        self.port, self.folder, self.connections = port, folder, []
+        self.command, self.port, self.folder, self.connections = command, port, folder, []
         self.dump_file = folder / "dump.rdb"
         self.log = folder / "server.log"
         with self.log.open("ab") as output:
@@ -136,13 +140,18 @@ class Server:
 
     def is_ready(self):
         try:
-            return self.connect().reply("PING").value == b"PONG"
+            return self.connect().reply("PING").value.startswith((b"PONG", b"NOAUTH"))
         except OSError:
             return False
 
     def connect(self, protocol=2):
         self.connections.append(Connection(self.port, protocol))
         return self.connections[-1]
+
+    def restart(self):
+        """Kills the process, and starts it again with the same port and folder."""
+        self.kill()
+        self.__init__(self.command, self.port, self.folder)
 
     def stop(self):
         """Shuts down in order, and returns the exit status."""

@@ -127,3 +127,16 @@ def test_bad_files_stop_the_start(start, pem, certificate, key, cause):
     files = ["--tls-cert-file", pem / certificate, "--tls-key-file", pem / key]
     with pytest.raises(RuntimeError, match=cause):
         start("zstore", "--tls-port", 0, "--tls-auth-clients", "no", *files)
+
+
+@pytest.mark.parametrize(("authority", "is_trusted"), [("ca", True), ("stranger", False)])
+def test_a_replica_checks_its_primary_and_shows_a_certificate(start, start_tls, pem, authority, is_trusted):
+    primary, port = start_tls()
+    primary.connect()("ZADD", "k", 1, "a")
+    files = ["--tls-cert-file", pem / "client.crt", "--tls-key-file", pem / "client.key"]
+    files += ["--tls-ca-cert-file", pem / f"{authority}.crt", "--tls-replication", "yes"]
+    replica = start("zstore", "--tls-port", 0, *files, "--replicaof", harness.HOST, port).connect()
+    if is_trusted:
+        harness.wait_until(lambda: replica("ZCARD", "k") == 1)
+    else:
+        harness.wait_until(lambda: "certificate" in replica.info().get("master_link_error", ""))

@@ -10,6 +10,8 @@ use crate::blocked::Blocked;
 use crate::lap::Lap;
 use crate::peers::{Activity, Peer};
 use crate::persistence::Fsync;
+use crate::pubsub::{By, Subscriber};
+use crate::replication::state::{SyncRequest, Wait};
 use crate::resp::{Protocol, Requests};
 use crate::server::{Server, Shutdown};
 use crate::stats::Counts;
@@ -21,6 +23,12 @@ pub(crate) struct Client {
     pub transaction: Option<Queue>,
     pub watches: HashMap<Vec<u8>, Watch>,
     pub blocked: Option<Blocked>,
+    pub subscriber: Option<Subscriber>,
+    /// The channels and messages that the running transaction publishes once it has committed.
+    pub unpublished: Vec<(Vec<u8>, Vec<u8>)>,
+    pub sync_request: SyncRequest,
+    /// Whether its commands are the stream of this server's primary.
+    pub is_primary: bool,
     /// Keys that the last command wrote to, and that others are blocked on.
     pub awaited_keys: Vec<Vec<u8>>,
     pub replies: Replies,
@@ -67,6 +75,9 @@ pub(crate) enum Ending {
     /// Close without sending what is left.
     Drop,
     Shutdown(Shutdown),
+    Wait(Wait),
+    /// Serve the client as a replica from now on.
+    Sync(Box<SyncRequest>),
 }
 
 impl Client {
@@ -77,6 +88,10 @@ impl Client {
             transaction: None,
             watches: HashMap::default(),
             blocked: None,
+            subscriber: None,
+            unpublished: Vec::new(),
+            sync_request: SyncRequest::default(),
+            is_primary: false,
             awaited_keys: Vec::new(),
             replies: Replies::On,
             ending: None,
@@ -127,6 +142,8 @@ impl Client {
             commands: self.commands,
             queued: self.transaction.as_ref().map(|queue| queue.requests.len()),
             watched: self.watches.len(),
+            subscriptions: [By::Name, By::Pattern]
+                .map(|by| self.subscriber.as_ref().map_or(0, |own| own.names(by).len())),
             protocol,
         };
     }

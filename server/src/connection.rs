@@ -16,13 +16,15 @@ use crate::buffers;
 use crate::failure::NOT_LOGGED;
 use crate::limits::STALL_LIMIT;
 use crate::peers::Peer;
+use crate::replication::state::Wait;
+use crate::replication::{serve, waits};
 use crate::server::Server;
 use crate::session::{Session, Step};
 use crate::sockets::{Accepted, Stream};
 
 /// The most handed to the system in one call, which bounds the time that the call takes.
 const WRITE_LEN: usize = 256 << 10;
-/// How often a paused session looks whether the shutdown has failed.
+/// How often a paused session looks whether it may go on.
 const PAUSE: Duration = Duration::from_millis(20);
 
 pub(crate) fn spawn(accepted: Accepted, server: &'static Server, peer: Arc<Peer>) -> AbortHandle {
@@ -80,15 +82,45 @@ impl Connection {
                 }
                 Step::Shutdown(shutdown) => {
                     self.send_some(&mut session).await?;
+                    if !shutdown.now {
+                        waits::before_shutdown(self.server).await;
+                    }
                     if let Err(error) = self.server.shut_down(shutdown) {
                         let text = format!("ERR Errors trying to SHUTDOWN. Check logs. ({error:#})");
                         session.output.error(text.as_bytes());
                     }
                 }
+                // Boxed, or every connection's task would have room for them.
+                Step::Wait(wait) => Box::pin(self.wait_for(wait, &mut session)).await?,
+                Step::Sync(request) => {
+                    self.send_all(&mut session).await?;
+                    let (peer, input) = (session.client.peer.clone(), &mut session.input);
+                    return Box::pin(serve::run(self.server, &mut self.stream, input, peer, *request)).await;
+                }
                 Step::Close => return self.close(&mut session).await,
                 Step::Drop => return Ok(()),
             }
         }
+    }
+
+    async fn wait_for(&mut self, wait: Wait, session: &mut Session) -> io::Result<()> {
+        // WAIT may never end, so it watches for the client to leave.
+        let is_endless = matches!(wait, Wait::Replicas { timeout: None, .. });
+        if let Wait::Replicas { .. } = wait {
+            self.send_some(session).await?;
+        }
+        let mut ended = pin!(waits::wait(self.server, wait));
+        while !(is_endless && self.input_ended) {
+            let listens = is_endless && session.has_room_for_input();
+            tokio::select! {
+                reply = &mut ended => {
+                    session.output.encoded(reply.unsent());
+                    return Ok(());
+                }
+                received = poll_fn(|context| self.poll_receive(context, session)), if listens => received?,
+            }
+        }
+        Err(ErrorKind::UnexpectedEof.into())
     }
 
     /// Whether a blocked client is still there to receive a member. The end of its input hides
@@ -126,7 +158,13 @@ impl Connection {
             }
         }
         if session.has_room_for_input() {
-            return self.exchange(session, sending, !self.input_ended).await;
+            let (peer, receiving) =
+                (session.client.subscriber.as_ref().map(|_| session.client.peer.clone()), !self.input_ended);
+            let Some(subscriber) = peer else { return self.exchange(session, sending, receiving).await };
+            return tokio::select! {
+                exchanged = self.exchange(session, sending, receiving) => exchanged,
+                () = subscriber.woken() => Ok(()),
+            };
         }
         // A client that reads nothing until it has sent everything would now wait for ever.
         timeout(STALL_LIMIT, self.exchange(session, true, false)).await.unwrap_or_else(|_| {
@@ -141,7 +179,7 @@ impl Connection {
 
     /// Waits until something has been sent or received.
     async fn exchange(&mut self, session: &mut Session, sending: bool, receiving: bool) -> io::Result<()> {
-        session.client.peer.set_idle(!session.is_blocked());
+        session.client.peer.set_idle(!session.is_blocked() && session.client.subscriber.is_none());
         let exchanged = poll_fn(|context| match sending.then(|| self.poll_send(context, session)) {
             Some(Poll::Ready(sent)) => Poll::Ready(sent),
             _ if receiving => self.poll_receive(context, session),

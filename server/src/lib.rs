@@ -23,6 +23,8 @@ mod memory;
 mod options;
 mod peers;
 mod persistence;
+mod pubsub;
+mod replication;
 pub mod resp;
 mod scripting;
 mod server;

@@ -65,3 +65,24 @@ pub(crate) const STALL_LIMIT: Duration = Duration::from_secs(5);
 
 /// A buffer that grew past this size is freed once it is empty, and not used again.
 pub(crate) const KEPT_BUFFER_LEN: usize = 512 * KIB;
+
+pub(crate) const MAX_CHANNEL_LEN: usize = KIB;
+pub(crate) const MAX_SUBSCRIPTIONS: usize = 1 << 16;
+/// A subscriber with more than this waiting, besides its unsent replies, is closed.
+pub(crate) const MAX_UNREAD_MESSAGE_BYTES: usize = 32 * MIB;
+
+/// A size in Redis's units, where `1k` is 1000 and `1kb` is 1024.
+pub(crate) fn parse_memory_size(text: &str) -> Option<usize> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let factor = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" => 1_000,
+        "kb" => 1 << 10,
+        "m" => 1_000_000,
+        "mb" => 1 << 20,
+        "g" => 1_000_000_000,
+        "gb" => 1 << 30,
+        _ => return None,
+    };
+    digits.parse::<usize>().ok()?.checked_mul(factor)
+}

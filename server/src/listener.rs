@@ -12,6 +12,8 @@ use tokio::time::sleep;
 
 use crate::options::Options;
 use crate::persistence::{Folder, Saver};
+use crate::replication::state::Replication;
+use crate::replication::{roles, waits};
 use crate::server::{Server, Shutdown};
 use crate::settings::Settings;
 use crate::slowlog::SlowLog;
@@ -26,7 +28,8 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
     let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     let runtime = builder.worker_threads(threads).enable_all().build()?;
     let result = runtime.block_on(serve(options, threads));
-    runtime.shutdown_background();
+    // The replication thread may be waiting on it, until the process ends.
+    std::mem::forget(runtime);
     result
 }
 
@@ -36,9 +39,12 @@ async fn serve(options: Options, threads: usize) -> anyhow::Result<()> {
     let folder = Folder::open(options.dir.as_deref().unwrap_or(".".as_ref()))?;
     let (has_log, will_save) = (settings.has_log, !options.save.is_empty());
     // A server that was asked neither to write nor to use a folder takes it only at its first SAVE.
-    if options.dir.is_some() || has_log || will_save {
+    let has_folder = options.dir.is_some() || has_log || will_save;
+    if has_folder {
         folder.claim()?;
     }
+    let replication =
+        Replication::new(&options.replication, options.tls.connector()?, has_folder.then_some(&*folder.path))?;
     // Bound before the load, so that a taken port is reported at once.
     let listeners = sockets::listen(&options)?;
     let port = |with_tls| listeners.iter().find_map(|listener| listener.port(with_tls)).unwrap_or(0);
@@ -53,7 +59,8 @@ async fn serve(options: Options, threads: usize) -> anyhow::Result<()> {
         () = signals.stop() => return Ok(()),
     };
     let slowlog = SlowLog::new(options.slowlog_log_slower_than, options.slowlog_max_len);
-    let server = Server::new(store, settings, slowlog, Saver::new(folder, options.save));
+    let server = Server::new(store, settings, slowlog, Saver::new(folder, options.save), replication);
+    roles::start(server)?;
     server.saver.note_changes(server.log_watch.look(&server.store).map_or(0, |status| status.recovery.replayed));
     thread::Builder::new().name("saver".into()).spawn(|| server.saver.run(&server.store))?;
     spawn_blocking(|| server.note_loaded_members());
@@ -67,6 +74,7 @@ async fn serve(options: Options, threads: usize) -> anyhow::Result<()> {
             () = server.stopped.notified() => break,
             () = signals.stop() => {
                 tracing::info!("received a signal to stop");
+                waits::before_shutdown(server).await;
                 // A failure has been logged, and leaves the server running.
                 _ = server.shut_down(Shutdown::default());
             }

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, value_parser};
 
-use crate::limits::{MAX_SLOWLOG_LEN, PIPELINE_LENS, SCRIPT_MEMORY_LIMITS};
+use crate::limits::{MAX_SLOWLOG_LEN, PIPELINE_LENS, SCRIPT_MEMORY_LIMITS, parse_memory_size};
 use crate::persistence::{Fsync, SaveRules};
+use crate::replication::options::ReplicationOptions;
 use crate::tls::TlsOptions;
 
 #[derive(Args)]
@@ -91,6 +92,9 @@ pub(crate) struct Options {
     /// Sync the log to disk each second, or before each write's reply [default: everysec]
     #[arg(long, ignore_case = true, value_name = "WHEN")]
     pub appendfsync: Option<Fsync>,
+
+    #[command(flatten)]
+    pub replication: ReplicationOptions,
 }
 
 impl Options {
@@ -125,20 +129,4 @@ fn memory_size(text: &str) -> Result<usize, &'static str> {
 
 fn script_memory_size(text: &str) -> Result<usize, &'static str> {
     Some(memory_size(text)?).filter(|size| SCRIPT_MEMORY_LIMITS.contains(size)).ok_or("expected 1mb to 1gb")
-}
-
-/// A size in Redis's units, where `1k` is 1000 and `1kb` is 1024.
-pub(crate) fn parse_memory_size(text: &str) -> Option<usize> {
-    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    let factor = match unit.to_ascii_lowercase().as_str() {
-        "" | "b" => 1,
-        "k" => 1_000,
-        "kb" => 1 << 10,
-        "m" => 1_000_000,
-        "mb" => 1 << 20,
-        "g" => 1_000_000_000,
-        "gb" => 1 << 30,
-        _ => return None,
-    };
-    digits.parse::<usize>().ok()?.checked_mul(factor)
 }

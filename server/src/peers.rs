@@ -64,11 +64,8 @@ impl Peers {
     }
 
     pub fn kill(&self, peer: &Peer) {
-        peer.killed.store(true, Relaxed);
         self.remove(peer);
-        if let Some(task) = peer.task.get() {
-            task.abort();
-        }
+        peer.kill();
     }
 }
 
@@ -92,6 +89,17 @@ pub(crate) struct Details {
     pub library_version: String,
     pub activity: Activity,
     pub blocking: Blocking,
+    pub kind: Kind,
+}
+
+/// The types of CLIENT LIST and CLIENT KILL.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    Normal,
+    Primary,
+    Replica,
+    Subscriber,
 }
 
 pub(crate) struct Activity {
@@ -100,6 +108,8 @@ pub(crate) struct Activity {
     pub commands: u64,
     pub queued: Option<usize>,
     pub watched: usize,
+    /// To channels, and to patterns.
+    pub subscriptions: [usize; 2],
     pub protocol: Protocol,
 }
 
@@ -111,6 +121,7 @@ impl Default for Activity {
             commands: 0,
             queued: None,
             watched: 0,
+            subscriptions: [0; 2],
             protocol: Protocol::Resp2,
         }
     }
@@ -124,6 +135,8 @@ pub(crate) enum Blocking {
     /// CLIENT UNBLOCK has asked for the wait to end.
     ToTimeOut,
     ToFail,
+    /// The server is becoming a replica, where nothing may be popped.
+    ToBeDemoted,
 }
 
 impl Peer {
@@ -137,6 +150,18 @@ impl Peer {
 
     pub fn set_idle(&self, idle: bool) {
         self.idle_ticks.store(idle.into(), Relaxed);
+    }
+
+    pub fn kill(&self) {
+        self.killed.store(true, Relaxed);
+        match self.task.get() {
+            Some(task) => task.abort(),
+            None => self.wake_up(),
+        }
+    }
+
+    pub fn wake_up(&self) {
+        self.wake.notify_one();
     }
 
     pub fn is_killed(&self) -> bool {
@@ -154,7 +179,7 @@ impl Peer {
         waiting
     }
 
-    /// Returns when the client's blocking command should be polled again.
+    /// Returns when the client's blocking command should be polled again, or it has messages.
     pub async fn woken(&self) {
         self.wake.notified().await;
     }

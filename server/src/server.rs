@@ -12,6 +12,8 @@ use crate::blocked::Handover;
 use crate::memory;
 use crate::peers::Peers;
 use crate::persistence::{LogWatch, Saver};
+use crate::pubsub::PubSub;
+use crate::replication::state::Replication;
 use crate::scripting::ScriptCache;
 use crate::settings::Settings;
 use crate::slowlog::SlowLog;
@@ -22,6 +24,8 @@ pub(crate) struct Server {
     pub settings: Settings,
     pub saver: Saver,
     pub log_watch: LogWatch,
+    pub replication: Replication,
+    pub pubsub: PubSub,
     pub peers: Peers,
     pub scripts: ScriptCache,
     pub handover: Handover,
@@ -47,16 +51,26 @@ pub(crate) struct Shutdown {
     pub save: Option<bool>,
     /// Stop even if the save fails.
     pub force: bool,
+    /// Do not wait for replicas.
+    pub now: bool,
 }
 
 impl Server {
     /// The server lives as long as the process, which spares its exit from freeing the store.
-    pub fn new(store: Store, settings: Settings, slowlog: SlowLog, saver: Saver) -> &'static Self {
+    pub fn new(
+        store: Store,
+        settings: Settings,
+        slowlog: SlowLog,
+        saver: Saver,
+        replication: Replication,
+    ) -> &'static Self {
         Box::leak(Box::new(Self {
             store,
             settings,
             saver,
             log_watch: LogWatch::default(),
+            replication,
+            pubsub: PubSub::default(),
             peers: Peers::default(),
             scripts: ScriptCache::default(),
             handover: Handover::default(),

@@ -12,6 +12,7 @@ use crate::commands::{self, TABLE};
 use crate::failure::{Failure, Outcome};
 use crate::limits::Limits;
 use crate::peers::Peer;
+use crate::replication::state::{Paused, SyncRequest, Wait};
 use crate::resp::{Args, Reply, RequestReader};
 use crate::server::{Server, Shutdown};
 use crate::spec::Flags;
@@ -33,9 +34,11 @@ pub(crate) enum Step {
     Blocked,
     /// Clients that are blocked on these keys go first.
     HandOver(Vec<Vec<u8>>),
-    /// A shutdown is under way.
+    /// A shutdown or a change of role is under way, or CLIENT PAUSE holds the next command back.
     Paused,
     Shutdown(Shutdown),
+    Wait(Wait),
+    Sync(Box<SyncRequest>),
     /// Send the replies, then close.
     Close,
     /// Close at once.
@@ -149,12 +152,17 @@ impl Session {
                 Ending::Close => Step::Close,
                 Ending::Drop => Step::Drop,
                 Ending::Shutdown(shutdown) => Step::Shutdown(shutdown),
+                Ending::Wait(wait) => Step::Wait(wait),
+                Ending::Sync(request) => Step::Sync(request),
             });
         } else if self.client.peer.is_killed() {
             return Err(Step::Drop);
         } else if !self.client.awaited_keys.is_empty() {
             return Err(Step::HandOver(mem::take(&mut self.client.awaited_keys)));
         } else if self.is_blocked() {
+            if self.server.replication.pause.current().is_some() {
+                return Err(Step::Paused);
+            }
             self.attempt(lane, Self::poll_blocked)?;
             return if self.is_blocked() { Err(Step::Blocked) } else { Ok(()) };
         } else if self.cost_since_yield > LIGHT_COST {
@@ -162,8 +170,15 @@ impl Session {
             return Err(Step::Yield);
         } else if self.output.unsent().len() >= self.limits().backlog {
             return Err(Step::Backlogged);
-        } else if self.next == self.commands.len() {
+        }
+        if let Some(subscriber) = &self.client.subscriber {
+            subscriber.deliver(&mut self.output);
+        }
+        if self.next == self.commands.len() {
             self.next_batch()?;
+        }
+        if self.server.replication.pause.current().is_some_and(|paused| self.is_held_back(paused)) {
+            return Err(Step::Paused);
         }
         if self.commands[self.next].is_some_and(|command| command.has(Flags::STATISTICS)) {
             self.end_lap();
@@ -179,6 +194,20 @@ impl Session {
             self.server.saver.request();
         }
         Ok(())
+    }
+
+    /// Whether the next command has to wait for the end of a pause.
+    #[cold]
+    fn is_held_back(&self, paused: Paused) -> bool {
+        let may_write =
+            |command: &Command| command.has(Flags::WRITE.and(Flags::SCRIPT)) && !command.name.ends_with("_ro");
+        match (self.commands[self.next], &self.client.transaction) {
+            _ if paused == Paused::All => true,
+            (Some(command), Some(queue)) if command.name == "exec" => {
+                queue.requests.iter().filter_map(|args| TABLE.find(args)).any(may_write)
+            }
+            (command, _) => command.is_some_and(may_write),
+        }
     }
 
     fn end_lap(&mut self) {
@@ -298,9 +327,14 @@ fn admit(command: &Command, call: &Call<'_>, trusted: bool) -> Outcome {
         Err("NOAUTH Authentication required.".into())
     } else if command.has(Flags::NO_MULTI) && call.client.transaction.is_some() {
         Err("ERR Command not allowed inside a transaction".into())
+    } else if call.client.subscriber.is_some() && !call.out.is_resp3() {
+        commands::check_subscriber(command)
     } else if command.has(Flags::GROWS) {
+        call.server.replication.check_writable()?;
         call.work.await_turn_to_grow();
         call.check_memory(&call.server.store)
+    } else if command.has(Flags::WRITE) {
+        call.server.replication.check_writable()
     } else {
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::call::Call;
 use crate::client::{Ending, Replies};
 use crate::failure::{Failure, Outcome};
 use crate::limits::MAX_CLIENT_NAME_LEN;
-use crate::peers::{Blocking, Peer};
+use crate::peers::{Blocking, Kind, Peer};
 use crate::resp::number;
 
 /// Text that cannot break a line of CLIENT LIST.
@@ -57,12 +57,15 @@ fn describe(peer: &Peer) -> String {
     let details = peer.details();
     let activity = &details.activity;
     let flags = match (details.blocking, activity.queued) {
+        _ if details.kind == Kind::Primary => 'M',
+        _ if details.kind == Kind::Replica => 'S',
+        _ if details.kind == Kind::Subscriber => 'P',
         (Blocking::No, None) => 'N',
         (Blocking::No, Some(_)) => 'x',
         _ => 'b',
     };
     format!(
-        "id={} addr={} laddr={} name={} age={} idle={} flags={flags} db=0 sub=0 psub=0 ssub=0 multi={} watch={} \
+        "id={} addr={} laddr={} name={} age={} idle={} flags={flags} db=0 sub={} psub={} ssub=0 multi={} watch={} \
          cmd={} user=default redir=-1 resp={} lib-name={} lib-ver={} tot-cmds={}\n",
         peer.id,
         peer.address,
@@ -70,6 +73,8 @@ fn describe(peer: &Peer) -> String {
         details.name,
         peer.connected.elapsed().as_secs(),
         activity.time.elapsed().as_secs(),
+        activity.subscriptions[0],
+        activity.subscriptions[1],
         activity.queued.map_or(-1, |queued| queued as i64),
         activity.watched,
         activity.last_command,
@@ -92,21 +97,24 @@ pub fn info(call: &mut Call<'_>) -> Outcome {
     reply_descriptions(call, &[own])
 }
 
-/// Whether `arg` names the type of client that all of ours are.
-fn is_normal_type(arg: &[u8]) -> Outcome<bool> {
-    match &*parse::keyword(arg) {
-        b"normal" => Ok(true),
-        b"master" | b"replica" | b"slave" | b"pubsub" => Ok(false),
-        _ => Err(Failure::echoing("ERR Unknown client type '", arg, "'")),
-    }
+/// Those of `peers` whose type `arg` names.
+fn of_type(mut peers: Vec<Arc<Peer>>, arg: &[u8]) -> Outcome<Vec<Arc<Peer>>> {
+    let kind = match &*parse::keyword(arg) {
+        b"normal" => Kind::Normal,
+        b"master" => Kind::Primary,
+        b"replica" | b"slave" => Kind::Replica,
+        b"pubsub" => Kind::Subscriber,
+        _ => return Err(Failure::echoing("ERR Unknown client type '", arg, "'")),
+    };
+    peers.retain(|peer| peer.details().kind == kind);
+    Ok(peers)
 }
 
 pub fn list(call: &mut Call<'_>) -> Outcome {
     let (peers, values) = (&call.server.peers, call.args.tail(3));
     let listed = match (call.args.get(2).map(parse::keyword).as_deref(), values.len()) {
         (None, _) => peers.all(),
-        (Some(b"type"), 1) if is_normal_type(&values[0])? => peers.all(),
-        (Some(b"type"), 1) => Vec::new(),
+        (Some(b"type"), 1) => of_type(peers.all(), &values[0])?,
         (Some(b"id"), 1..) => {
             let ids: Option<Vec<_>> = values.iter().map(number::parse_integer).collect();
             ids.ok_or("ERR Invalid client ID")?.into_iter().filter_map(|id| peers.get(id)).collect()
@@ -140,8 +148,7 @@ pub fn kill(call: &mut Call<'_>) -> Outcome {
             }
             (b"addr", _) => victims.retain(|peer| peer.address.as_bytes() == value),
             (b"laddr", _) => victims.retain(|peer| peer.local_address.as_bytes() == value),
-            (b"type", _) if is_normal_type(value)? => {}
-            (b"type", _) => victims.clear(),
+            (b"type", _) => victims = of_type(victims, value)?,
             (b"user", _) if value == b"default" => {}
             (b"user", _) => return Err(Failure::echoing("ERR No such user '", value, "'")),
             (b"skipme", b"yes") => skip_self = true,

@@ -10,10 +10,10 @@ use zstore::{Mode, PackedLimits, Pattern, Store};
 use super::parse;
 use crate::call::Call;
 use crate::failure::{Failure, Outcome};
-use crate::limits::{Limits, MAX_SLOWLOG_LEN, PIPELINE_LENS, SCRIPT_MEMORY_LIMITS};
+use crate::limits::{self, Limits, MAX_PASSWORD_LEN, MAX_SLOWLOG_LEN, PIPELINE_LENS, SCRIPT_MEMORY_LIMITS};
 use crate::log::{self, Level};
-use crate::options;
 use crate::persistence::{DUMP_NAME, Fsync, SaveRules};
+use crate::replication::options::Number;
 use crate::resp::number;
 use crate::server::Server;
 use crate::settings::{self, Password};
@@ -36,6 +36,9 @@ enum Setting {
     RequirePass,
     ScriptTime,
     ScriptMemory,
+    Replication(Number),
+    PrimaryPassword,
+    Primary,
     Bind,
     Port,
     TlsPort,
@@ -62,6 +65,17 @@ const SETTINGS: &[(&str, Setting)] = &[
     ("requirepass", Setting::RequirePass),
     ("script-time-limit", Setting::ScriptTime),
     ("script-memory-limit", Setting::ScriptMemory),
+    ("replica-priority", Setting::Replication(Number::Priority)),
+    ("slave-priority", Setting::Replication(Number::Priority)),
+    ("repl-backlog-size", Setting::Replication(Number::BacklogSize)),
+    ("replica-buffer-limit", Setting::Replication(Number::BufferLimit)),
+    ("repl-timeout", Setting::Replication(Number::Timeout)),
+    ("min-replicas-to-write", Setting::Replication(Number::MinReplicas)),
+    ("min-replicas-max-lag", Setting::Replication(Number::MaxLag)),
+    ("masterauth", Setting::PrimaryPassword),
+    ("replicaof", Setting::Primary),
+    ("replica-read-only", Setting::Constant("yes")),
+    ("replica-serve-stale-data", Setting::Constant("yes")),
     ("bind", Setting::Bind),
     ("port", Setting::Port),
     ("tls-port", Setting::TlsPort),
@@ -93,11 +107,13 @@ enum Change {
     RequirePass(Option<Password>),
     ScriptTime(u32),
     ScriptMemory(usize),
+    Replication(Number, usize),
+    PrimaryPassword(Vec<u8>),
     None,
 }
 
 impl Setting {
-    /// The password is never shown.
+    /// Passwords are never shown.
     fn value(self, server: &Server, packed: PackedLimits) -> Option<String> {
         let settings = &server.settings;
         Some(match self {
@@ -117,6 +133,11 @@ impl Setting {
             Self::ScriptTime => settings.script_time_limit.load(Relaxed).to_string(),
             Self::ScriptMemory => settings.script_memory_limit.load(Relaxed).to_string(),
             Self::RequirePass => return (!settings.has_password()).then(String::new),
+            Self::Replication(number) => server.replication.settings.get(number).to_string(),
+            Self::PrimaryPassword => return server.replication.settings.password.lock().is_empty().then(String::new),
+            Self::Primary => {
+                server.replication.order.borrow().primary.as_ref().map_or(String::new(), ToString::to_string)
+            }
             Self::Bind => settings.bind.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
             Self::Port => settings.port.to_string(),
             Self::TlsPort => settings.tls_port.to_string(),
@@ -130,7 +151,7 @@ impl Setting {
     fn check(self, value: &[u8], server: &Server, packed: PackedLimits) -> Result<Change, String> {
         let text = String::from_utf8_lossy(value);
         let integer = || number::parse_integer(value).ok_or("argument couldn't be parsed into an integer");
-        let size = || options::parse_memory_size(&text).ok_or("argument must be a memory value");
+        let size = || limits::parse_memory_size(&text).ok_or("argument must be a memory value");
         Ok(match self {
             Self::PackedMembers => Change::PackedMembers(within(integer()?, 0..=PackedLimits::MAX.members)?),
             Self::PackedMemberLen => Change::PackedMemberLen(within(size()?, 0..=PackedLimits::MAX.member_len)?),
@@ -158,6 +179,11 @@ impl Setting {
             Self::RequirePass => Change::RequirePass(server.settings.check_password(value)?),
             Self::ScriptTime => Change::ScriptTime(within(integer()?, 1..=u32::MAX)?),
             Self::ScriptMemory => Change::ScriptMemory(within(size()?, SCRIPT_MEMORY_LIMITS)?),
+            Self::Replication(number) => Change::Replication(number, number.parse(&text)?),
+            Self::PrimaryPassword if value.len() > MAX_PASSWORD_LEN => {
+                return Err(format!("a password has at most {MAX_PASSWORD_LEN} bytes"));
+            }
+            Self::PrimaryPassword => Change::PrimaryPassword(value.to_vec()),
             _ if self.value(server, packed).is_some_and(|current| current == text) => Change::None,
             _ => return Err("can't set immutable config".into()),
         })
@@ -228,6 +254,8 @@ pub fn set<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
             Change::RequirePass(password) => server.settings.set_password(password),
             Change::ScriptTime(millis) => server.settings.script_time_limit.store(millis, Relaxed),
             Change::ScriptMemory(bytes) => server.settings.script_memory_limit.store(bytes, Relaxed),
+            Change::Replication(number, value) => server.replication.settings.set(number, value),
+            Change::PrimaryPassword(password) => *server.replication.settings.password.lock() = password,
             Change::None => {}
         }
     }

@@ -69,13 +69,17 @@ pub fn hello(call: &mut Call<'_>) -> Outcome {
     out.integer(protocol as i64);
     out.bulk("id");
     out.integer(call.client.peer.id as i64);
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|text| out.bulk(text));
+    let role = if call.server.replication.is_replica() { "replica" } else { "master" };
+    ["mode", "standalone", "role", role, "modules"].iter().for_each(|text| out.bulk(text));
     out.array(0);
     Ok(())
 }
 
 pub fn ping(call: &mut Call<'_>) -> Outcome {
     match call.args.len() {
+        1 | 2 if call.client.subscriber.is_some() && !call.out.is_resp3() => {
+            call.out.bulks([b"pong", call.args.get(1).unwrap_or_default()].iter());
+        }
         1 => call.out.status("PONG"),
         2 => call.out.bulk(&call.args[1]),
         _ => return Err(Failure::arity("ping")),
@@ -96,6 +100,7 @@ pub fn select(call: &mut Call<'_>) -> Outcome {
 
 pub fn reset(call: &mut Call<'_>) -> Outcome {
     call.client.discard_transaction();
+    call.client.subscriber = None;
     call.client.authenticated = !call.server.settings.has_password();
     call.client.replies = Replies::On;
     call.client.peer.details().name.clear();

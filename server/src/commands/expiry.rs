@@ -39,6 +39,8 @@ pub fn deadline<M: Mode>(
     from: Origin,
 ) -> Outcome<SystemTime> {
     let origin = match from {
+        // Redis 6 sends lifetimes to its replicas, and for a primary's commands the store's clock is stopped.
+        Origin::Now if call.client.is_primary => unix_millis(SystemTime::now()),
         Origin::Now => unix_millis(store.now()),
         Origin::Epoch => 0,
     };

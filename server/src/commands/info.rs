@@ -12,6 +12,8 @@ use super::expiry::unix_millis;
 use crate::call::Call;
 use crate::failure::Outcome;
 use crate::memory;
+use crate::pubsub::By;
+use crate::replication;
 use crate::resp::Args;
 use crate::server::Server;
 use crate::stats::{CommandCounts, Counts, Totals};
@@ -58,6 +60,7 @@ pub fn info<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
             ("os", &std::env::consts::OS),
             ("arch_bits", &usize::BITS),
             ("process_id", &std::process::id()),
+            ("run_id", &call.server.replication.run_id),
             ("tcp_port", &settings.port),
             ("uptime_in_seconds", &uptime),
             ("uptime_in_days", &(uptime / 86_400)),
@@ -73,8 +76,8 @@ pub fn info<M: Mode>(call: &mut Call<'_>, store: &Store<M>) -> Outcome {
     );
     memory(&mut report, call.server, &data);
     persistence(&mut report, call);
-    activity(&mut report, &totals, call.server.stats.expired_keys(&data));
-    report.section("Replication", &[("role", &"master"), ("connected_slaves", &0)]);
+    activity(&mut report, call.server, &totals, call.server.stats.expired_keys(&data));
+    report.list("Replication", replication::report::info(&call.server.replication).into_iter());
     processor(&mut report);
     commands(&mut report, totals.counts);
     report.section("Cluster", &[("cluster_enabled", &0)]);
@@ -107,8 +110,8 @@ fn memory(report: &mut Report<'_>, server: &Server, data: &zstore::Stats) {
     );
 }
 
-fn activity(report: &mut Report<'_>, totals: &Totals, expired_keys: usize) {
-    let counts = &totals.counts;
+fn activity(report: &mut Report<'_>, server: &Server, totals: &Totals, expired_keys: usize) {
+    let (counts, syncs) = (&totals.counts, &server.replication.syncs);
     report.section(
         "Stats",
         &[
@@ -117,6 +120,11 @@ fn activity(report: &mut Report<'_>, totals: &Totals, expired_keys: usize) {
             ("total_net_input_bytes", &totals.input_bytes),
             ("total_net_output_bytes", &totals.output_bytes),
             ("rejected_connections", &totals.rejected_connections),
+            ("sync_full", &syncs.full.load(Relaxed)),
+            ("sync_partial_ok", &syncs.resumed.load(Relaxed)),
+            ("sync_partial_err", &syncs.not_resumed.load(Relaxed)),
+            ("pubsub_channels", &server.pubsub.count(By::Name)),
+            ("pubsub_patterns", &server.pubsub.count(By::Pattern)),
             ("expired_keys", &expired_keys),
             ("evicted_keys", &0),
             ("keyspace_hits", &counts.hits),
@@ -198,13 +206,5 @@ fn human_size(bytes: usize) -> String {
 pub fn time(call: &mut Call<'_>) -> Outcome {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     call.out.bulks([now.as_secs(), now.subsec_micros().into()].iter().map(u64::to_string));
-    Ok(())
-}
-
-pub fn role(call: &mut Call<'_>) -> Outcome {
-    call.out.array(3);
-    call.out.bulk("master");
-    call.out.integer(0);
-    call.out.array(0);
     Ok(())
 }

@@ -12,7 +12,9 @@ mod keys;
 mod members;
 mod parse;
 mod pops;
+mod pubsub;
 mod ranges;
+mod replication;
 mod saves;
 mod scans;
 mod scripts;
@@ -22,6 +24,7 @@ mod transactions;
 mod unknown;
 
 pub(crate) use pops::poll_blocked;
+pub(crate) use pubsub::check_subscriber;
 pub(crate) use table::TABLE;
 pub(crate) use transactions::{enqueue, refuse};
 pub(crate) use unknown::unknown;

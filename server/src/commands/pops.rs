@@ -106,6 +106,7 @@ pub(crate) fn poll_blocked(call: &mut Call<'_>) -> Outcome {
     let poll = match (blocking, &mut call.client.blocked) {
         (Blocking::Waiting, Some(blocked)) => blocked.poll().map(Ok),
         (Blocking::ToFail, _) => Poll::Ready(Err("UNBLOCKED client unblocked via CLIENT UNBLOCK")),
+        (Blocking::ToBeDemoted, _) => Poll::Ready(Err("UNBLOCKED the server has become a replica")),
         _ => Poll::Ready(Ok(None)),
     };
     if let Poll::Ready(result) = poll {

@@ -73,8 +73,7 @@ pub fn shutdown(call: &mut Call<'_>) -> Outcome {
             b"save" if shutdown.save != Some(false) => shutdown.save = Some(true),
             b"nosave" if shutdown.save != Some(true) => shutdown.save = Some(false),
             b"force" => shutdown.force = true,
-            // There are no replicas to wait for.
-            b"now" => {}
+            b"now" => shutdown.now = true,
             b"abort" if call.args.len() == 2 => return Err("ERR No shutdown in progress.".into()),
             _ => return Err(Failure::SYNTAX),
         }

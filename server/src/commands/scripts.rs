@@ -168,6 +168,10 @@ impl ScriptHost<'_, '_, '_> {
     fn run_command(&mut self, args: Args<'_>) -> Outcome {
         self.call.work.spend_on_request(args)?;
         let command = self.admit(args)?;
+        // Replicas may fall out of touch meanwhile, which must not leave a script half done.
+        if command.has(Flags::WRITE) && !self.has_written {
+            self.call.server.replication.check_writable()?;
+        }
         let call = &mut self.call.nested(args);
         if command.has(Flags::GROWS) && !self.request.script.declared.is_some_and(|declared| declared.allow_oom) {
             // The others add little at a time, and each is checked.

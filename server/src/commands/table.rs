@@ -11,11 +11,12 @@ use super::ranges::By::{Lex, Rank, Score};
 use super::scripts::Access::{ReadOnly, ReadWrite};
 use super::scripts::Given::{Digest, Text};
 use super::{
-    algebra, clients, config, connection, expiry, info, introspection, keys, members, pops, ranges, saves, scans,
-    scripts, slowlog, transactions,
+    algebra, clients, config, connection, expiry, info, introspection, keys, members, pops, pubsub, ranges,
+    replication, saves, scans, scripts, slowlog, transactions,
 };
 use crate::call::{Action, Command};
 use crate::failure::Failure;
+use crate::pubsub::By;
 use crate::spec::{Flags, Group, Keys, Table};
 
 pub static TABLE: LazyLock<Table<Action>> = LazyLock::new(|| Table::new(GROUPS));
@@ -25,6 +26,7 @@ const GROUPS: &[Group<Action>] = &[
     Group { name: "generic", category: Some("@keyspace"), commands: KEYSPACE },
     Group { name: "transactions", category: Some("@transaction"), commands: TRANSACTIONS },
     Group { name: "scripting", category: Some("@scripting"), commands: SCRIPTING },
+    Group { name: "pubsub", category: Some("@pubsub"), commands: PUBSUB },
     Group { name: "connection", category: Some("@connection"), commands: CONNECTION },
     Group { name: "server", category: None, commands: SERVER },
 ];
@@ -64,10 +66,13 @@ macro_rules! data {
     };
 }
 
-/// A function of the call alone.
+/// A function of the call and perhaps some constants.
 macro_rules! plain {
-    ($function:path) => {
-        Action { directly: |call, _| $function(call), in_transaction: |call, _| $function(call) }
+    ($function:path $(, $constant:expr)*) => {
+        Action {
+            directly: |call, _| $function(call $(, $constant)*),
+            in_transaction: |call, _| $function(call $(, $constant)*),
+        }
     };
 }
 
@@ -255,6 +260,25 @@ const SCRIPTING: &[Command] = &[
 ];
 
 #[rustfmt::skip]
+const PUBSUB: &[Command] = &[
+    row("publish", 3, FAST, NO_KEY, plain!(pubsub::publish), "Sends a message.").takes("channel message"),
+    row("subscribe", -2, Flags::NO_MULTI, NO_KEY, plain!(pubsub::subscribe, By::Name), "Listens to channels.")
+        .takes("channel [channel ...]"),
+    row("psubscribe", -2, Flags::NO_MULTI, NO_KEY, plain!(pubsub::subscribe, By::Pattern), "Listens by pattern.")
+        .takes("pattern [pattern ...]"),
+    row("unsubscribe", -1, Flags::NO_MULTI, NO_KEY, plain!(pubsub::unsubscribe, By::Name), "Ends SUBSCRIBE.")
+        .takes("[channel ...]"),
+    row("punsubscribe", -1, Flags::NO_MULTI, NO_KEY, plain!(pubsub::unsubscribe, By::Pattern), "Ends PSUBSCRIBE.")
+        .takes("[pattern ...]"),
+    parent("pubsub", -2, &[
+        row("pubsub|channels", -2, NONE, NO_KEY, plain!(pubsub::channels), "Lists the channels.").takes("[pattern]"),
+        row("pubsub|numsub", -2, NONE, NO_KEY, plain!(pubsub::numsub), "Counts subscribers.").takes("[channel ...]"),
+        row("pubsub|numpat", 2, NONE, NO_KEY, plain!(pubsub::numpat), "Counts the patterns."),
+        help("pubsub|help"),
+    ], "Reports on subscriptions."),
+];
+
+#[rustfmt::skip]
 const CONNECTION: &[Command] = &[
     row("hello", -1, GREET, NO_KEY, plain!(connection::hello), "Picks the protocol and describes the server.")
         .takes("[2|3 [AUTH user password] [SETNAME name]]"),
@@ -274,7 +298,7 @@ const CONNECTION: &[Command] = &[
         row("client|list", -2, ADMIN, NO_KEY, plain!(clients::list), "Describes all connections.")
             .takes("[TYPE type|ID id ...]"),
         row("client|kill", -3, ADMIN, NO_KEY, plain!(clients::kill), "Closes connections.")
-            .takes("[ID id] [ADDR address] [LADDR address] [MAXAGE seconds] [SKIPME yes|no]"),
+            .takes("[ID id] [ADDR address] [LADDR address] [TYPE type] [MAXAGE seconds] [SKIPME yes|no]"),
         row("client|unblock", -3, ADMIN, NO_KEY, plain!(clients::unblock), "Ends another client's blocking pop.")
             .takes("id [TIMEOUT|ERROR]"),
         row("client|reply", 3, Flags::NO_MULTI, NO_KEY, plain!(clients::reply), "Turns replies on or off.")
@@ -283,6 +307,9 @@ const CONNECTION: &[Command] = &[
             .takes("ON|OFF"),
         row("client|no-touch", 3, NONE, NO_KEY, plain!(clients::no_op_switch), "Does nothing: no access is recorded.")
             .takes("ON|OFF"),
+        row("client|pause", -3, ADMIN, NO_KEY, plain!(replication::pause), "Holds back writes, or all commands.")
+            .takes("milliseconds [WRITE|ALL]"),
+        row("client|unpause", 2, ADMIN, NO_KEY, plain!(replication::unpause), "Ends a pause."),
         help("client|help"),
     ], "Inspects and manages connections."),
 ];
@@ -291,7 +318,14 @@ const CONNECTION: &[Command] = &[
 const SERVER: &[Command] = &[
     row("info", -1, REPORT, NO_KEY, data!(info::info), "Reports on the server.").takes("[section ...]"),
     row("time", 1, FAST, NO_KEY, plain!(info::time), "Gives the server's time."),
-    row("role", 1, FAST, NO_KEY, plain!(info::role), "Says that this is a master without replicas."),
+    row("role", 1, FAST, NO_KEY, plain!(replication::role), "Gives the server's role and its offset."),
+    row("replicaof", 3, ADMIN, NO_KEY, plain!(replication::replicaof), "Sets the primary.").takes("host port|NO ONE"),
+    row("slaveof", 3, ADMIN, NO_KEY, plain!(replication::replicaof), "Is REPLICAOF.").takes("host port|NO ONE"),
+    row("wait", 3, NONE, NO_KEY, plain!(replication::wait), "Waits until replicas have all earlier writes.")
+        .takes("replicas milliseconds"),
+    row("replconf", -1, ADMIN, NO_KEY, plain!(replication::replconf), "Describes a replica to its primary."),
+    row("psync", -3, STALL, NO_KEY, plain!(replication::sync), "Starts or resumes a replica.").takes("id offset"),
+    row("sync", 1, STALL, NO_KEY, plain!(replication::sync), "Sends all data, and then each change."),
     row("save", 1, STALL, NO_KEY, plain!(saves::save), "Saves, and replies when that is done."),
     row("bgsave", -1, ADMIN, NO_KEY, plain!(saves::bgsave), "Starts a save.").takes("[SCHEDULE]"),
     row("bgrewriteaof", 1, ADMIN, NO_KEY, plain!(saves::bgrewriteaof), "Starts a save, which empties the log."),
@@ -299,7 +333,7 @@ const SERVER: &[Command] = &[
         .takes("numlocal numreplicas timeout"),
     row("lastsave", 1, FAST, NO_KEY, plain!(saves::lastsave), "Gives the time of the last good save."),
     row("shutdown", -1, STALL, NO_KEY, plain!(saves::shutdown), "Saves, if saving is on, and stops the server.")
-        .takes("[SAVE|NOSAVE] [FORCE]"),
+        .takes("[SAVE|NOSAVE] [NOW] [FORCE]"),
     parent("memory", -2, &[
         row("memory|usage", -3, READ, SUB_KEY, data!(keys::memory_usage), "Gives the bytes that a key takes.")
             .takes("key"),

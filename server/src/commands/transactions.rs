@@ -5,6 +5,7 @@ use std::mem;
 use foldhash::HashMap;
 use zstore::{Transaction, Watch};
 
+use super::pubsub;
 use crate::call::{Call, Command};
 use crate::client::{Client, Queue};
 use crate::failure::{Failure, Outcome};
@@ -86,6 +87,9 @@ pub fn exec(call: &mut Call<'_>) -> Outcome {
     let watches = mem::take(&mut call.client.watches);
     // The session does this too, but by then the queue would have been dropped.
     let outcome = call.work.without_stalling(|| run(call, &queue, &watches));
+    for (channel, text) in mem::take(&mut call.client.unpublished).into_iter().filter(|_| outcome.is_ok()) {
+        pubsub::send(call.server, &channel, &text);
+    }
     if let Err(Failure::Heavy) = outcome {
         // The store has rolled back whatever ran.
         (call.client.transaction, call.client.watches) = (Some(queue), watches);
@@ -105,6 +109,9 @@ fn run(call: &mut Call<'_>, queue: &Queue, watches: &HashMap<Vec<u8>, Watch>) ->
     if any(|command| !command.has(Flags::READ.and(Flags::WRITE).and(Flags::SCRIPT))) {
         // What happens outside the store cannot be rolled back, so there must be no second attempt.
         call.work.heavy()?;
+    }
+    if any(|command| command.has(Flags::WRITE)) {
+        call.server.replication.check_writable().map_err(aborted)?;
     }
     if any(|command| command.has(Flags::GROWS.and(Flags::SCRIPT))) {
         call.work.await_turn_to_grow();

@@ -4,7 +4,7 @@ use crate::call::Call;
 use crate::client::Ending;
 use crate::failure::{Failure, MAX_ECHO_LEN, Outcome, echo};
 
-/// Redis commands that are left out on purpose, by the reason why. A subcommand is written `client|pause`.
+/// Redis commands that are left out on purpose, by the reason why. A subcommand is written `script|debug`.
 const LEFT_OUT: &[(&str, &str)] = &[
     (
         "zstore stores sorted sets only",
@@ -30,14 +30,11 @@ const LEFT_OUT: &[(&str, &str)] = &[
          geosearchstore",
     ),
     (
-        "zstore has no Pub/Sub",
-        "psubscribe publish pubsub punsubscribe spublish ssubscribe subscribe sunsubscribe unsubscribe",
+        "zstore has no clustering",
+        "asking cluster migrate pubsub|shardchannels pubsub|shardnumsub readonly readwrite spublish ssubscribe \
+         sunsubscribe trimslots",
     ),
-    (
-        "zstore has no replication or clustering",
-        "asking client|pause client|unpause cluster failover migrate psync readonly readwrite replconf replicaof \
-         slaveof sync trimslots wait",
-    ),
+    ("zstore switches primaries by SENTINEL FAILOVER, or by CLIENT PAUSE, WAIT and REPLICAOF", "failover"),
     ("zstore has one user, whose password is requirepass", "acl"),
     ("zstore reports times in SLOWLOG and INFO COMMANDSTATS", "latency"),
     ("commands run in parallel, in no one order; SLOWLOG with slowlog-log-slower-than 0 shows the latest", "monitor"),

@@ -44,6 +44,11 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// The bytes that have been received after this request, which came as an array.
+    pub fn bytes_after(self) -> usize {
+        self.spans.last().map_or(0, |last| self.bytes.len().saturating_sub(last.end as usize + 2))
+    }
+
     #[inline]
     pub fn get(self, index: usize) -> Option<&'a [u8]> {
         self.spans.get(index).map(|span| span.of(self.bytes))

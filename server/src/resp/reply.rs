@@ -87,6 +87,11 @@ impl Reply {
         self.line(kind, itoa::Buffer::new().format(number).as_bytes());
     }
 
+    /// Bytes that are in the protocol already.
+    pub fn encoded(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
     pub fn ok(&mut self) {
         self.status("OK");
     }
@@ -203,6 +208,11 @@ impl Reply {
     #[inline]
     pub fn array(&mut self, len: usize) {
         self.header(b'*', len);
+    }
+
+    /// An array that is no reply, but news.
+    pub fn push(&mut self, len: usize) {
+        self.header(if self.is_resp3() { b'>' } else { b'*' }, len);
     }
 
     pub fn set(&mut self, len: usize) {

@@ -86,7 +86,7 @@ fn what_is_left_out_is_named_plainly() {
         FCALL x 0 => -ERR unknown command 'FCALL': zstore runs Lua through EVAL, and has no functions
         SELECT 0; SELECT 1 => +OK; -ERR DB index is out of range: zstore has only database 0
         ACL WHOAMI => -ERR unknown command 'ACL': zstore has one user, whose password is requirepass
-        CLIENT pause 1 => -ERR unknown subcommand 'pause': zstore has no replication or clustering
+        PUBSUB shardchannels => -ERR unknown subcommand 'shardchannels': zstore has no clustering
         CLIENT MAINT_NOTIFICATIONS on => -ERR unknown subcommand 'MAINT_NOTIFICATIONS'. Try CLIENT HELP.",
     );
 }
@@ -152,7 +152,9 @@ fn no_command_panics_on_odd_arguments() {
     let mut client = server.connect();
     let names = client.ask("COMMAND LIST").replace(['[', ']'], "");
     let ends_the_talk = |name: &&str| {
-        name.starts_with("bz") || ["quit", "shutdown", "save", "bgsave", "client|reply", "client"].contains(name)
+        // REPLICAOF would also take any word for a host to connect to.
+        let others = "quit shutdown save bgsave client|reply client|pause client sync psync wait replicaof slaveof";
+        name.starts_with("bz") || name.ends_with("subscribe") || others.split(' ').any(|other| other == *name)
     };
     let names: Vec<_> = names.split(' ').filter(|name| !ends_the_talk(name)).collect();
     let words = "a b big a b big 0 1 2 -1 0 1 2 -1 9223372036854775807 -9223372036854775808 inf -inf (1 [a - + * nx \

@@ -11,6 +11,8 @@ mod operations;
 mod parser;
 mod parser_laws;
 mod persistence;
+mod pubsub;
+mod replication;
 mod scripts;
 mod security;
 mod sockets;
