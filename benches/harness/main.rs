@@ -43,6 +43,9 @@ enum Mode {
     /// Time zstore-server's saves and loads against those of Redis and Valkey
     #[cfg(target_os = "linux")]
     Persistence(servers::Options),
+    /// Time zstore-server's full sync and stream against those of Redis and Valkey
+    #[cfg(target_os = "linux")]
+    Replication(servers::Options),
     /// Run every feature at once, checking invariants and that memory stays flat
     Soak(soak::Options),
     /// Rewrite constant data without a pause, checking that memory stays within its bound
@@ -59,6 +62,8 @@ fn main() -> ExitCode {
         Some(Mode::Server(options)) => servers::commands::run(options),
         #[cfg(target_os = "linux")]
         Some(Mode::Persistence(options)) => servers::persistence::run(options),
+        #[cfg(target_os = "linux")]
+        Some(Mode::Replication(options)) => servers::replication::run(options),
         Some(Mode::Soak(options)) => soak::run(options),
         Some(Mode::Churn(options)) => soak::churn::run(options),
     };

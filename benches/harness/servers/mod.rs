@@ -5,6 +5,7 @@ mod client;
 pub mod commands;
 pub mod persistence;
 mod process;
+pub mod replication;
 mod script;
 
 use std::path::PathBuf;

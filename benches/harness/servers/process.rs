@@ -24,7 +24,7 @@ pub enum Log {
 
 pub struct Server {
     pub name: &'static str,
-    port: u16,
+    pub port: u16,
     command: Command,
     child: Child,
     dir: TempDir,
