@@ -82,10 +82,7 @@ impl Connection {
                 }
                 Step::Shutdown(shutdown) => {
                     self.send_some(&mut session).await?;
-                    if !shutdown.now {
-                        waits::before_shutdown(self.server).await;
-                    }
-                    if let Err(error) = self.server.shut_down(shutdown) {
+                    if let Err(error) = Box::pin(waits::shut_down(self.server, shutdown)).await {
                         let text = format!("ERR Errors trying to SHUTDOWN. Check logs. ({error:#})");
                         session.output.error(text.as_bytes());
                     }

@@ -21,6 +21,7 @@ use crate::sockets::{self, Listener};
 use crate::{connection, memory};
 
 pub(crate) fn run(options: Options) -> anyhow::Result<()> {
+    memory::limit_owned_pages();
     let threads = match options.threads {
         Some(threads) => threads.get().into(),
         None => thread::available_parallelism()?.get(),
@@ -69,16 +70,17 @@ async fn serve(options: Options, threads: usize) -> anyhow::Result<()> {
     let mut accepting: JoinSet<_> = listeners.into_iter().map(|listener| accept(listener, server)).collect();
     tracing::info!(threads, "ready to accept connections on {}", addresses.join(" and "));
 
-    loop {
-        tokio::select! {
-            () = server.stopped.notified() => break,
-            () = signals.stop() => {
-                tracing::info!("received a signal to stop");
-                waits::before_shutdown(server).await;
-                // A failure has been logged, and leaves the server running.
-                _ = server.shut_down(Shutdown::default());
-            }
+    let obey_signals = async {
+        loop {
+            signals.stop().await;
+            tracing::info!("received a signal to stop");
+            // A failure has been logged, and leaves the server running.
+            _ = waits::shut_down(server, Shutdown::default()).await;
         }
+    };
+    tokio::select! {
+        () = server.stopped.notified() => {}
+        () = obey_signals => {}
     }
     // Dropping the listeners removes the Unix socket's file.
     accepting.shutdown().await;

@@ -44,6 +44,15 @@ pub(crate) fn used() -> usize {
     sum.cast_signed().max(0).cast_unsigned()
 }
 
+/// Limits the pages that a thread takes back when it frees a block in them. Only a page's owner can release it, and an
+/// idle event loop would keep all those that the janitor has emptied since.
+pub(crate) fn limit_owned_pages() {
+    /// `mi_option_page_max_reclaim` in `mimalloc.h`, which the bindings lack.
+    const PAGE_MAX_RECLAIM: libmimalloc_sys::mi_option_t = 41;
+    // SAFETY: no other thread has been started yet.
+    unsafe { libmimalloc_sys::mi_option_set(PAGE_MAX_RECLAIM, 8) }
+}
+
 /// Gives free pages back. By itself mimalloc does that only in the course of later allocations,
 /// which an idle server does not make.
 pub(crate) fn return_to_system() {

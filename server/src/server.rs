@@ -40,6 +40,8 @@ pub(crate) struct Server {
     /// write that was acknowledged.
     pub running: CachePadded<RwLock<()>>,
     pub stopped: Notify,
+    /// Locked by a shutdown, so that a second one does not wait for `running` for ever.
+    has_stopped: Mutex<bool>,
     /// The longest member ever stored, from which the cost of a read is estimated.
     longest_member: AtomicUsize,
 }
@@ -81,6 +83,7 @@ impl Server {
             started: Instant::now(),
             running: CachePadded::default(),
             stopped: Notify::new(),
+            has_stopped: Mutex::new(false),
             longest_member: 0.into(),
         }))
     }
@@ -118,6 +121,10 @@ impl Server {
     ///
     /// It may be called on an event loop, as no command can run meanwhile. So it needs no new thread.
     pub fn shut_down(&self, shutdown: Shutdown) -> anyhow::Result<()> {
+        let mut has_stopped = self.has_stopped.lock();
+        if *has_stopped {
+            return Ok(());
+        }
         let exclusive = self.running.write();
         let save = shutdown.save.unwrap_or_else(|| self.settings.has_log || !self.saver.rules().is_empty());
         if save
@@ -132,6 +139,7 @@ impl Server {
         }
         // No command may run after this point.
         std::mem::forget(exclusive);
+        *has_stopped = true;
         self.stopped.notify_one();
         Ok(())
     }

@@ -87,10 +87,9 @@ impl SlowLog {
 /// The start of `request`, without passwords.
 fn summary(request: Args<'_>) -> Vec<Vec<u8>> {
     let is = |index: usize, word: &[u8]| request[index].eq_ignore_ascii_case(word);
-    let is_secret = |index: usize| {
-        index > 0
-            && (is(0, b"auth") || is(0, b"hello") && index > 1 || is(0, b"config") && is(index - 1, b"requirepass"))
-    };
+    let names_password = |index: usize| is(0, b"config") && (is(index, b"requirepass") || is(index, b"masterauth"));
+    let is_secret =
+        |index: usize| index > 0 && (is(0, b"auth") || is(0, b"hello") && index > 1 || names_password(index - 1));
     let word = |index: usize| match request[index].split_at_checked(MAX_WORD_LEN) {
         _ if index == MAX_WORDS - 1 && request.len() > MAX_WORDS => {
             format!("... ({} more arguments)", request.len() - index).into_bytes()

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use super::save::{Hashing, Saver};
 use crate::log::Save;
-use crate::rdb::{self, Totals};
+use crate::rdb::{self, Loaded};
 use crate::{Store, engine};
 
 impl Store {
@@ -17,22 +17,22 @@ impl Store {
     /// # Errors
     ///
     /// As [`rdb::load_from`], or the file could not be kept. The old keys stay then.
-    pub fn replace_from(&self, reader: impl Read) -> Result<Totals, rdb::Error> {
+    pub fn replace_from(&self, reader: impl Read) -> Result<Loaded, rdb::Error> {
         let Some(keeper) = self.keeper() else {
-            let (sets, totals) = rdb::read_sets(self, reader)?;
-            return sets.place(|keys, len| engine::replace(self.scope().engine(), keys, len, None)).map(|()| totals);
+            let (sets, loaded) = rdb::read_sets(self, reader)?;
+            return sets.place(|keys, len| engine::replace(self.scope().engine(), keys, len, None)).map(|()| loaded);
         };
         replace_durably(self, &keeper.saver, reader)
     }
 }
 
-fn replace_durably(store: &Store, saver: &Saver, reader: impl Read) -> Result<Totals, rdb::Error> {
+fn replace_durably(store: &Store, saver: &Saver, reader: impl Read) -> Result<Loaded, rdb::Error> {
     let mut file = rdb::Unfinished::create(&saver.path)?;
     let (read, hash) = file.write(|copy| {
         let mut copy = Hashing::new(copy);
         Ok((rdb::read_sets(store, Copying { reader, copy: &mut copy }), copy.hash()))
     })?;
-    let ((sets, totals), mut is_renamed) = (read?, saver.turn.lock());
+    let ((sets, loaded), mut is_renamed) = (read?, saver.turn.lock());
     saver.settle(&mut is_renamed)?;
     let adopt = Box::new(|cut| saver.disk().announce(Save { hash, cut }).and_then(|()| file.rename()));
     sets.place(|keys, len| engine::replace(&saver.engine, keys, len, Some(adopt)))?;
@@ -44,7 +44,7 @@ fn replace_durably(store: &Store, saver: &Saver, reader: impl Read) -> Result<To
         // The keys are in place, so this is no error of the call. A save tries again, and shows in the status.
         _ = saver.save();
     }
-    Ok(totals)
+    Ok(loaded)
 }
 
 struct Copying<R, W> {

@@ -101,11 +101,14 @@ fn sweep<L: DerefMut<Target = DeadlineIndex>>(
     let now = engine.clock.sweep_time();
     let sweep_shard = |shard| loop {
         let Some(mut index) = lock(shard) else { return now };
+        // Read again while pinned, so that a store that becomes a replica can wait for the last removal.
+        let pinned = &engine.keyspace.pin();
+        let now = now.min(engine.clock.sweep_time());
         if index.earliest() > now {
             index.unpaid = 0;
             return index.earliest();
         }
-        Sweeper { engine, generation, index: &mut index, now, pinned: &engine.keyspace.pin() }.check_due(SWEEP_STEP);
+        Sweeper { engine, generation, index: &mut index, now, pinned }.check_due(SWEEP_STEP);
     };
     (0..generation.shards.len()).map(sweep_shard).min().expect("there are shards")
 }

@@ -51,12 +51,14 @@ impl LoadOptions {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Loaded {
-    /// A new store with the file's sorted sets.
+    /// The store that has the file's sorted sets.
     pub store: Store,
     /// The keys and members that were loaded, and the size of the file.
     pub totals: Totals,
     /// How many sets were left out because their deadline had passed.
     pub expired: u64,
+    /// For the file of a full sync, the database that the commands after it are for until one selects another.
+    pub stream_database: u64,
 }
 
 /// Loads a file into a new store. The file is only read.
@@ -135,14 +137,14 @@ pub(crate) fn load_into(
 /// Builds the sets of a file for `store`, and leaves its keys as they are.
 ///
 /// Expired sets are among them: a replica needs those, and a log that goes on from the file must tell of their end.
-pub(crate) fn read_sets(store: &Store, reader: impl Read) -> Result<(Sets, Totals)> {
+pub(crate) fn read_sets(store: &Store, reader: impl Read) -> Result<(Sets, Loaded)> {
     let mut built = None;
     let keep = |sets| {
         built = Some(sets);
         Ok(())
     };
-    let totals = read_and(reader, None, store.clone(), UNIX_EPOCH, |_| (), refuse, keep)?.totals;
-    Ok((built.expect("a load that succeeds places its sets"), totals))
+    let loaded = read_and(reader, None, store.clone(), UNIX_EPOCH, |_| (), refuse, keep)?;
+    Ok((built.expect("a load that succeeds places its sets"), loaded))
 }
 
 /// Also returns the length, unless the path names something like a pipe.
@@ -225,8 +227,8 @@ fn read_and(
         builders.finish().and_then(|sets| outcome.and_then(|()| place(sets)))
     })?;
 
-    let bytes = records.offset();
-    Ok(Loaded { totals: report(bytes), store, expired })
+    let (bytes, stream_database) = (records.offset(), records.stream_database);
+    Ok(Loaded { totals: report(bytes), store, expired, stream_database })
 }
 
 /// Reports from below the parser, so that progress shows inside a large set too.

@@ -40,6 +40,7 @@ pub struct Records<R> {
     version: u16,
     dialect: Dialect,
     database: u64,
+    pub stream_database: u64,
 }
 
 impl<R: Read> Records<R> {
@@ -59,7 +60,7 @@ impl<R: Read> Records<R> {
             let offset = (header.len() - digits.len()) as u64;
             return Err(Error::Version { offset, version });
         }
-        Ok(Self { input, version, dialect, database: 0 })
+        Ok(Self { input, version, dialect, database: 0, stream_database: 0 })
     }
 
     /// Reads on to the next sorted set of database 0, showing `on_foreign` all
@@ -83,7 +84,11 @@ impl<R: Read> Records<R> {
                     let seconds = i64::from(i32::from_le_bytes(input.array()?));
                     deadline = Some(time(seconds * 1000));
                 }
-                opcode::AUXILIARY_FIELD => foreign::skip(input, Field::All(&[Field::Text; 2]))?,
+                opcode::AUXILIARY_FIELD if input.string()? == b"repl-stream-db" => {
+                    self.stream_database = String::from_utf8_lossy(input.string()?).parse().unwrap_or(0);
+                }
+                // The guard above has read the name.
+                opcode::AUXILIARY_FIELD => input.skip_string()?,
                 opcode::DATABASE_SIZES => foreign::skip(input, Field::All(&[Field::Number; 2]))?,
                 opcode::SLOT_SIZES => foreign::skip(input, Field::All(&[Field::Number; 3]))?,
                 opcode::IDLE_TIME => foreign::skip(input, Field::Number)?,

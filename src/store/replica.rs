@@ -1,14 +1,14 @@
 //! A store as the replica of another, its *primary*, which alone decides what has expired.
 
 use super::Store;
-use crate::engine;
+use crate::{engine, reclaim};
 
 impl Store {
     /// Makes the store a replica, or ends that.
     ///
     /// A replica hides a key whose deadline has passed, but keeps it: its primary may have lifted the deadline
     /// in time, with a change that is still on its way. Until then [`dbsize`](Store::dbsize) counts the key.
-    /// Write to a replica only inside [`as_primary`](Store::as_primary).
+    /// It waits for the removals of expired keys that are under way. Write to a replica only inside [`as_primary`](Store::as_primary).
     ///
     /// ```
     /// # use std::time::{Duration, SystemTime};
@@ -26,7 +26,10 @@ impl Store {
     pub fn set_replica(&self, is_replica: bool) {
         let engine = self.scope().engine();
         engine.clock.set_replica(is_replica);
-        if !is_replica {
+        if is_replica {
+            // Whoever is removing an expired key is pinned.
+            reclaim::wait_for_pins();
+        } else {
             engine::sweep_soon(engine);
         }
     }

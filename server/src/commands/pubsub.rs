@@ -89,7 +89,10 @@ pub fn publish(call: &mut Call<'_>) -> Outcome {
 
 /// Publishes here and on the replicas.
 pub fn send(server: &Server, channel: &[u8], text: &[u8]) -> usize {
-    server.replication.announce(&[b"PUBLISH", channel, text]);
+    // Sentinels publish all the time, and during a planned switch the offset must stand still.
+    if server.replication.pause.current().is_none() {
+        server.replication.announce(&[b"PUBLISH", channel, text]);
+    }
     server.pubsub.publish(channel, text)
 }
 

@@ -37,10 +37,14 @@ pub(super) fn run(server: &'static Server, runtime: &Handle, order: &Order, prim
         };
         if state == LinkState::Stopped {
             tracing::error!("stopped replicating {primary}: {text}; mend that, and send REPLICAOF again");
-            // To resume would be to meet the same command again.
-            replication.backlog.lock().abandon();
         } else if replication.status.borrow().error.as_ref() != Some(&text) {
             tracing::warn!("no link to the primary {primary}: {text}");
+        }
+        // So that no full sync seats a replica between the next two steps.
+        let in_step = replication.source.lock();
+        if state == LinkState::Stopped {
+            // To resume would be to meet the same command again.
+            replication.backlog.lock().abandon();
         }
         replication.status.send_modify(|status| {
             delay = if status.link == LinkState::Syncing { LONGEST_RETRY_DELAY.min(2 * delay) } else { RETRY_DELAY };
@@ -49,6 +53,7 @@ pub(super) fn run(server: &'static Server, runtime: &Handle, order: &Order, prim
             }
             (status.link, status.error) = (state, Some(text));
         });
+        drop(in_step);
         thread::park_timeout(delay);
         while state == LinkState::Stopped && replication.is_current(order) {
             thread::park();
@@ -65,7 +70,11 @@ fn introduce(server: &Server, link: &mut Link<'_>) -> Result<(), Break> {
     let (settings, password) = (&server.replication.settings, server.replication.settings.password.lock().clone());
     let mut demand = |words: &[&[u8]]| match ask(link, words)? {
         reply if reply.starts_with('+') => Ok(()),
-        reply => Err(Break::Lost(format!("the primary answered {} with {reply}", words[0].escape_ascii()))),
+        reply => {
+            // The error for an unknown command repeats its arguments.
+            let reply = if words[0] == b"AUTH" { reply.split(' ').next().unwrap_or_default() } else { &reply };
+            Err(Break::Lost(format!("the primary answered {} with {reply}", words[0].escape_ascii())))
+        }
     };
     match &settings.user {
         _ if password.is_empty() => {}
@@ -98,9 +107,9 @@ fn follow(server: &'static Server, runtime: &Handle, link: &mut Link<'_>) -> Res
             tracing::info!("resumed the primary's stream");
         }
         ["+FULLRESYNC", id, offset] if offset.parse::<i64>().is_ok_and(|offset| offset >= 0) => {
-            load(server, link)?;
+            let stream_database = load(server, link)?;
             replication.backlog.lock().restart(id.into(), offset.parse().expect("it was checked"));
-            replication.is_in_other_database.store(false, Relaxed);
+            replication.is_in_other_database.store(stream_database != 0, Relaxed);
             runtime.spawn_blocking(|| server.note_loaded_members());
         }
         _ => return Err(Break::Lost(format!("the primary answered PSYNC with {reply}"))),
@@ -112,14 +121,15 @@ fn follow(server: &'static Server, runtime: &Handle, link: &mut Link<'_>) -> Res
     stream(server, link)
 }
 
-fn load(server: &Server, link: &mut Link<'_>) -> Result<(), Break> {
+/// Returns the database that the stream goes on in.
+fn load(server: &Server, link: &mut Link<'_>) -> Result<u64, Break> {
     server.replication.status.send_modify(|status| status.link = LinkState::Syncing);
     let started = Instant::now();
     match server.store.replace_from(link::file(link)?) {
-        Ok(rdb::Totals { keys, members, bytes }) => {
+        Ok(rdb::Loaded { totals: rdb::Totals { keys, members, bytes }, stream_database, .. }) => {
             tracing::info!(keys, members, bytes, "took a full sync in {:.2?}", started.elapsed());
             server.saver.note_changes(keys.max(1));
-            Ok(())
+            Ok(stream_database)
         }
         Err(error @ rdb::Error::Io(_)) => Err(Break::Lost(format!("the full sync failed: {error}"))),
         Err(error) => Err(Break::Refused(format!("the primary's data cannot be loaded: {error}"))),

@@ -227,18 +227,35 @@ pub(crate) struct Pause {
     /// Mirrors `until`, to be read without its lock.
     is_set: AtomicBool,
     until: Mutex<Option<(Paused, Instant)>>,
+    /// The shutdowns that are waiting for replicas. `Server::running` orders it with the commands.
+    holds: AtomicUsize,
+}
+
+/// Writes are paused while this lives.
+pub(crate) struct Hold<'a>(&'a Pause);
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.0.holds.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Pause {
     #[inline]
     pub fn current(&self) -> Option<Paused> {
+        let held = (self.holds.load(Relaxed) > 0).then_some(Paused::Writes);
         if !self.is_set.load(Relaxed) {
-            return None;
+            return held;
         }
         let mut until = self.until.lock();
         until.take_if(|(_, end)| *end <= Instant::now());
         self.is_set.store(until.is_some(), Relaxed);
-        until.map(|(paused, _)| paused)
+        until.map(|(paused, _)| paused).or(held)
+    }
+
+    pub fn hold_writes(&self) -> Hold<'_> {
+        self.holds.fetch_add(1, Relaxed);
+        Hold(self)
     }
 
     /// A pause that is running becomes neither shorter nor milder.

@@ -1,14 +1,14 @@
 //! What WAIT, REPLICAOF, CLIENT PAUSE and a shutdown wait for.
 
 use std::sync::atomic::Ordering::Release;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::state::{Paused, Replication, Wait};
+use super::state::{Replication, Wait};
 use crate::resp::Reply;
-use crate::server::Server;
+use crate::server::{Server, Shutdown};
 
 /// How long a shutdown waits for replicas.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
@@ -59,15 +59,17 @@ async fn replicas(replication: &Replication, wanted: usize, limit: Option<Durati
     replication.is_current(&order).then_some(count)
 }
 
-/// Holds back writes until the replicas that are in touch have them all. The pause then runs out by itself.
-pub(crate) async fn before_shutdown(server: &'static Server) {
+/// As [`Server::shut_down`], but first holds back writes until the replicas that are in touch have them all.
+pub(crate) async fn shut_down(server: &'static Server, shutdown: Shutdown) -> anyhow::Result<()> {
     let replication = &server.replication;
     let count = replication.backlog.lock().count(|_, _| true);
-    if count > 0 && !replication.is_replica() {
-        replication.pause.extend(Paused::Writes, Instant::now() + SHUTDOWN_LIMIT + Duration::from_secs(1));
-        settled(server).await;
-        if replicas(replication, count, Some(SHUTDOWN_LIMIT)).await < Some(count) {
-            tracing::warn!("not every replica has confirmed the last writes");
-        }
+    if shutdown.now || count == 0 || replication.is_replica() {
+        return server.shut_down(shutdown);
     }
+    let _held = replication.pause.hold_writes();
+    settled(server).await;
+    if replicas(replication, count, Some(SHUTDOWN_LIMIT)).await < Some(count) {
+        tracing::warn!("not every replica has confirmed the last writes");
+    }
+    server.shut_down(shutdown)
 }

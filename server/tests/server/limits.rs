@@ -102,8 +102,9 @@ fn the_memory_of_expired_keys_goes_back_to_the_system_without_traffic() {
     }
     let grown = client.number("used_memory_rss") - before;
     assert!(grown > 30 * MIB);
+    // So soon that the event loop and the janitor free blocks of the same pages.
     for round in 0..200 {
-        client.send_bytes((0..1000).map(|index| format!("PEXPIRE k{round}:{index} 1000\n")).collect::<String>());
+        client.send_bytes((0..1000).map(|index| format!("PEXPIRE k{round}:{index} 200\n")).collect::<String>());
         (0..1000).for_each(|_| assert_eq!(client.reply(), ":1"));
     }
     wait_until("the memory is returned", || server.memory("VmRSS") < before + grown / 2);

@@ -94,6 +94,7 @@ fn a_planned_switch_loses_nothing_and_needs_no_full_sync() {
     held.send("ZADD k 2 held");
     queued.send("EXEC");
     promoted.expect("REPLICAOF NO ONE; ZADD jobs 1 job => +OK; :1");
+    control.expect("PUBLISH __sentinel__:hello again => :0");
     let follow = format!("REPLICAOF {}", address(&new));
     assert_eq!([other.ask(&follow), control.ask(&follow), control.ask("CLIENT UNPAUSE")], ["+OK"; 3]);
     assert_eq!(held.reply(), READONLY);
@@ -142,7 +143,9 @@ fn a_wrong_password_is_reported_and_can_be_mended() {
     let replica = Server::start(&["--replicaof", &address(&primary), "--masterauth", "guess"]);
     let mut client = replica.connect();
     wait_until("it is reported", || client.ask("INFO replication").contains("WRONGPASS"));
+    client.ask("CONFIG SET slowlog-log-slower-than 0");
     client.expect("CONFIG SET masterauth secret; CONFIG GET masterauth => +OK; []");
+    assert!(client.ask("SLOWLOG GET").contains("masterauth (redacted)"));
     client.await_info("master_link_status", "up");
     assert!(!replica.log().contains("guess"));
 }
@@ -155,6 +158,36 @@ fn a_shutdown_waits_for_the_replicas() {
     writer.send("ZADD k 1 last; SHUTDOWN");
     assert!(primary.exit_status().success());
     wait_until("the write has come", || reader.ask("ZCARD k") == ":1");
+}
+
+#[test]
+fn several_shutdowns_that_wait_for_a_replica_end_the_server() {
+    let mut primary = Server::start(&["--threads", "1"]);
+    let ([mut first, mut second, mut control], (replica, _)) =
+        ([(); 3].map(|()| primary.connect()), replica_of(&primary));
+    control.expect("WAIT 1 0 => :1");
+    replica.signal("STOP");
+    control.ask("ZADD k 1 last");
+    first.send("SHUTDOWN");
+    second.send("SHUTDOWN");
+    primary.signal("TERM");
+    wait_until("the signal has come", || primary.log().contains("received a signal"));
+    replica.signal("CONT");
+    assert!(primary.exit_status().success());
+}
+
+/// A Redis that is a replica itself sends no SELECT after its file.
+#[test]
+fn a_stream_that_starts_in_another_database_is_refused() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let replica = Server::start(&["--replicaof", &format!("127.0.0.1 {}", listener.local_addr().unwrap().port())]);
+    let file = b"REDIS0011\xfa\x0erepl-stream-db\xc0\x05\xff\0\0\0\0\0\0\0\0";
+    let header = format!("+FULLRESYNC {} 0\r\n${}\r\n", "a".repeat(40), file.len());
+    let (mut link, mut client) = (accept_replica(&listener), replica.connect());
+    link.write_all(&[header.as_bytes(), file, &encode(&["ZADD", "k", "1", "a"])].concat()).unwrap();
+    client.await_info("master_link_stopped", 1);
+    assert!(client.info("master_link_error").contains("outside database 0"));
+    client.expect("DBSIZE => :0");
 }
 
 /// Plays a primary, up to its answer to PSYNC.
