@@ -91,11 +91,12 @@ struct Output<W, P> {
 }
 
 impl<W: Write, P: FnMut(Progress)> Output<W, P> {
-    fn write(&mut self) -> io::Result<()> {
-        self.digest.update(&self.bytes);
-        self.writer.write_all(&self.bytes)?;
-        self.done.bytes += self.bytes.len() as u64;
-        self.bytes.clear();
+    /// Writes the first `len` of the bytes.
+    fn write(&mut self, len: usize) -> io::Result<()> {
+        self.digest.update(&self.bytes[..len]);
+        self.writer.write_all(&self.bytes[..len])?;
+        self.done.bytes += len as u64;
+        self.bytes.drain(..len);
         Ok(())
     }
 }
@@ -123,16 +124,16 @@ pub(crate) fn write_capture(
         for (member, score) in set.iter(0..set.len()).rev() {
             set::put_member(&mut out.bytes, member, score);
             out.done.members += 1;
-            if out.bytes.len() >= Progress::STEP {
-                out.write()?;
+            while out.bytes.len() >= Progress::STEP {
+                out.write(Progress::STEP)?;
                 (out.progress)(Progress::new(out.done, out.done.members, Some(out.all_members)));
             }
         }
     }
     out.bytes.push(opcode::END);
-    out.write()?;
+    out.write(out.bytes.len())?;
     out.bytes.extend(out.digest.finalize().to_le_bytes());
-    out.write()?;
+    out.write(out.bytes.len())?;
     out.writer.flush()?;
     (out.progress)(Progress::new(out.done, 1, Some(1)));
     Ok(out.done)

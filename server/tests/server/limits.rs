@@ -92,7 +92,7 @@ fn idle_clients_hold_no_buffers() {
 #[test]
 #[cfg(target_os = "linux")]
 fn the_memory_of_expired_keys_goes_back_to_the_system_without_traffic() {
-    let server = Server::start(&["--threads", "1"]);
+    let server = Server::start(&["--threads", "2"]);
     let mut client = server.connect();
     let (before, member) = (client.number("used_memory_rss"), "m".repeat(60));
     for round in 0..200 {
@@ -104,7 +104,7 @@ fn the_memory_of_expired_keys_goes_back_to_the_system_without_traffic() {
     assert!(grown > 30 * MIB);
     // So soon that the event loop and the janitor free blocks of the same pages.
     for round in 0..200 {
-        client.send_bytes((0..1000).map(|index| format!("PEXPIRE k{round}:{index} 200\n")).collect::<String>());
+        client.send_bytes((0..1000).map(|index| format!("PEXPIRE k{round}:{index} 20\n")).collect::<String>());
         (0..1000).for_each(|_| assert_eq!(client.reply(), ":1"));
     }
     wait_until("the memory is returned", || server.memory("VmRSS") < before + grown / 2);
