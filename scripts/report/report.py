@@ -95,6 +95,7 @@ SECTIONS = {
     "stalls": ("server", ["stall"], None),
     "commands": ("server", ["other"], "Server, the other commands"),
     "persistence": ("persistence", ["5m", "500k-keys", "500k", "50k-keys", "1m-log", "5m-keys"], None),
+    "replication": ("replication", ["5m", "500k", "1m"], None),
 }
 
 HEADLINE = ["scan", "write-scan-1", "zadd-1", "zadd-16", "zscore-2", "zrank-2", "top10-2", "mixed-2", "mixed-16"]

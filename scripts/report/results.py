@@ -10,7 +10,7 @@ from typing import NotRequired, TypedDict
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "docs/performance"
-PARTS = ["library", "server", "persistence"]
+PARTS = ["library", "server", "persistence", "replication"]
 
 
 class Figure(TypedDict):

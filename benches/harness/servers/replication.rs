@@ -12,22 +12,21 @@ use super::process::{Log, Server};
 use super::script::{scattered, send_members};
 use crate::results::{Row, Scoreboard, Target};
 
-const FULL_SYNC: &str = "full-sync";
-const STREAM: &str = "stream";
+const STREAM: &str = "stream/1m";
 const PIPELINE: u64 = 100;
 
 pub fn run(options: &mut Options) -> Result<()> {
     options.comparison.take_fewer_rounds();
     let comparison = &options.comparison;
-    let selected = comparison.select([FULL_SYNC, STREAM].map(String::from).into())?;
+    let (full_sync_name, members) =
+        if comparison.quick { ("full-sync/500k", 500_000) } else { ("full-sync/5m", 5_000_000) };
+    let selected = comparison.select([full_sync_name, STREAM].map(String::from).into())?;
     if selected.is_empty() {
         return Ok(());
     }
-    let (mut board, scale) =
-        (Scoreboard::new(options.names(), &comparison.output), if comparison.quick { 1 } else { 10 });
+    let mut board = Scoreboard::new(options.names(), &comparison.output);
     let programs: Vec<_> = options.programs().collect();
-    if selected.contains(&FULL_SYNC.into()) {
-        let members = scale * 500_000;
+    if selected.contains(&full_sync_name.into()) {
         let primaries = programs.iter().map(|&(name, program)| primary(name, program, None, members));
         let primaries = primaries.collect::<Result<Vec<_>>>()?;
         let samples = comparison.interleave(programs.len(), |index, _| {
@@ -35,19 +34,19 @@ pub fn run(options: &mut Options) -> Result<()> {
             full_sync(&primaries[index], &replica, members)
         })?;
         let figures = options.figures(&samples, |time| time.as_secs_f64() * 1e3);
-        board.add(Row::new(FULL_SYNC, "full sync of one set", "ms", Target::Ratio(3.0), figures));
+        board.add(Row::new(full_sync_name, "full sync of one set", "ms", Target::Ratio(3.0), figures));
     }
     if selected.contains(&STREAM.into()) {
-        let members = scale * 100_000;
+        let members = 1_000_000;
         let trios = programs.iter().map(|&(name, program)| Trio::start(name, program, members));
         let trios = trios.collect::<Result<Vec<_>>>()?;
         let samples = comparison.interleave(programs.len(), |index, _| trios[index].stream(members))?;
         let figures = options.figures(&samples, |[alone, _, replica]| 100.0 * replica / alone);
         let title = "a replica's CPU for a ZADD, of a primary's";
-        board.add(Row::new("stream/apply", title, "%", Target::AtMost(100.0), figures));
+        board.add(Row::new(STREAM, title, "%", Target::AtMost(100.0), figures));
         let figures = options.figures(&samples, |[alone, primary, _]| 100.0 * primary / alone);
         let title = "a primary's CPU for a ZADD with a replica, of that without";
-        board.add(Row::new("stream/feed", title, "%", Target::AtMost(120.0), figures));
+        board.add(Row::new(STREAM, title, "%", Target::AtMost(120.0), figures));
     }
     board.finish()
 }
