@@ -140,7 +140,8 @@ fn writers_go_on_while_a_save_is_stalled_and_do_not_show_in_it() {
 
 /// Tells a second run of this program where to save.
 const CHILD_PATH: &str = "ZSTORE_TEST_SAVE_TO";
-const CHILD_MEMBERS: usize = 100_000;
+/// Enough for a file of several MiB, as a save reports its progress after each.
+const CHILD_MEMBERS: usize = 200_000;
 
 /// Runs one test of this file again in a child process, after a shell command.
 fn child(test: &str, setup: &str, path: &Path) -> Command {
